@@ -1,0 +1,1 @@
+"""Users' tables, turned into the arrays that the methods take."""

@@ -1,0 +1,102 @@
+"""The arrays that a logit is fitted on.
+
+A *case* is one chooser, usually a household. Nothing here is cases × zones × variables: each
+term is a vector over cases times a basis, and many terms share one basis.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any
+
+from tracker.arrays import Floats, Ints
+from tracker.records.search import Zones
+from tracker.records.selection import VariableKind
+
+
+class Sample(IntEnum):
+    """What a case is used for."""
+
+    ESTIMATION = 0
+    HOLDOUT = 1
+    CONFIRMATION = 2
+
+
+@dataclass(frozen=True, eq=False)
+class ZoneBasis:
+    """Values that depend on the zone alone."""
+
+    values: Floats
+    """Shape (zones,)."""
+
+
+@dataclass(frozen=True, eq=False)
+class PairBasis:
+    """Values that depend on the zone and on the case. Cases with one key share one row."""
+
+    keys: Ints
+    """Shape (cases,), from 0 to `n_keys` - 1."""
+    n_keys: int
+    rows: Callable[[Ints], Floats]
+    """Computes the rows of the given keys, shape (len(keys), zones). Thread-safe and picklable."""
+
+
+@dataclass(frozen=True, eq=False)
+class RowBasis:
+    """Values in long form."""
+
+    values: Floats
+    """Shape (rows,)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """One column of the design, with one coefficient: factor[case] × basis[case, alternative]."""
+
+    name: str
+    expression: str
+    """Resolved: derived columns written out, columns named with their table, one level each."""
+    factor: Floats | None
+    """Shape (cases,); None stands for 1, and is the rule in long form."""
+    basis: ZoneBasis | PairBasis | RowBasis
+    """Terms with the same basis share the object."""
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """Terms that enter, leave and are tested together."""
+
+    name: str
+    expression: str
+    kind: VariableKind
+    values_hash: str
+    terms: tuple[Term, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Choices:
+    """Who chose what, and the candidate variables. Every value is finite.
+
+    With households and zones, every case chooses among the same available zones (those of size
+    0 are left out) and `case_starts` is None. In long form, case i owns the rows from
+    `case_starts[i]` up to `case_starts[i + 1]`.
+    """
+
+    variables: tuple[Variable, ...]
+    alternatives: Zones
+    n_cases: int
+    chosen: Ints | None
+    """Per case, its zone or, in long form, its row. None for a population to be placed."""
+    weights: Floats | None
+    """Per case, as given and above 0."""
+    offset: Floats
+    """ln(size), or zeros: per zone or, in long form, per row."""
+    sample: Ints
+    """Per case, a `Sample`."""
+    data_hash: str
+    clusters: Ints | None = None
+    case_starts: Ints | None = None
+    row_alternatives: Ints | None = None
+    """In long form, each row's place in `alternatives`."""
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    """Counts for the record, such as rows dropped."""

@@ -1,0 +1,1 @@
+"""Forests and matrix estimators. Knows no file, database or terminal."""

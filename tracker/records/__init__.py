@@ -1,0 +1,1 @@
+"""Frozen results: what the methods yield and the store keeps."""

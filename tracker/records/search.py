@@ -1,0 +1,68 @@
+"""What every kind of search records."""
+
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from tracker.arrays import Floats
+
+SearchKind = Literal["selection", "od", "prediction"]
+
+
+def new_run_id() -> str:
+    """32 hex digits. The time comes first, which keeps index inserts at one end."""
+    return f"{time.time_ns() // 1_000_000:012x}{os.urandom(10).hex()}"
+
+
+@dataclass(frozen=True)
+class SearchHeader:
+    """What is known of a search before it starts."""
+
+    study: str
+    kind: SearchKind
+    method: str
+    objective_name: str
+    seed: int
+    data_hash: str
+    study_hash: str
+    settings: Mapping[str, Any]
+    """The resolved study as JSON values, with paths relative to `folder`."""
+    folder: str | None
+    """Where the study's paths start from; None when a table came as a DataFrame."""
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    """Counts that describe the data, as JSON values."""
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Search:
+    """A handle on a logged search, which every query accepts."""
+
+    search_id: int
+    run_id: str
+    study: str
+    kind: SearchKind
+    status: str
+    seconds: float
+    store: str
+    """The store's folder, or its URL without the password."""
+
+
+@dataclass(frozen=True)
+class Zones:
+    """A search's zones, in the order of its stored arrays."""
+
+    labels: tuple[str, ...]
+    coordinates: Floats | None
+    """Shape (zones, 2)."""
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """A named array of aggregates that belongs to a run."""
+
+    run_id: str
+    name: str
+    values: Floats

@@ -1,0 +1,1 @@
+"""Study files, validated into frozen settings."""
