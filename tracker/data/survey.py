@@ -1,0 +1,66 @@
+"""A travel survey as arrays: all that the origin-destination methods see of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from tracker.arrays import Flags, Floats, Ints
+from tracker.records.search import Zones
+
+FeatureKind = Literal["number", "category", "zone"]
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """One entry per trip, unless said otherwise."""
+
+    origin: Ints
+    """Positions in `zones`."""
+    destination: Ints
+    weight: Floats
+    """The trips that each one stands for; positive."""
+    group: Ints
+    """Codes of the households, which are resampled whole. A subset's codes have gaps."""
+    segment: Ints
+    """Positions in `segment_names`."""
+    features: Floats
+    """Shape (trips, features). Categories are codes from 0, zones are positions, blanks NaN."""
+    feature_names: tuple[str, ...]
+    feature_kinds: tuple[FeatureKind, ...]
+    zones: Zones
+    distance: Floats | None = None
+    """Shape (zones, zones)."""
+    segment_names: tuple[str, ...] = ("all",)
+
+    def __len__(self) -> int:
+        return len(self.origin)
+
+    @property
+    def n_zones(self) -> int:
+        return len(self.zones.labels)
+
+    @property
+    def n_segments(self) -> int:
+        return len(self.segment_names)
+
+    def take(self, rows: Ints | Flags) -> "Survey":
+        """Some of the trips, with the same zones, segments and codes."""
+        return replace(
+            self,
+            origin=self.origin[rows],
+            destination=self.destination[rows],
+            weight=self.weight[rows],
+            group=self.group[rows],
+            segment=self.segment[rows],
+            features=self.features[rows],
+        )
+
+    def with_features(self, names: Sequence[str]) -> "Survey":
+        """The same trips with only these features, in this order."""
+        columns = [self.feature_names.index(name) for name in names]
+        return replace(
+            self,
+            features=self.features[:, columns],
+            feature_names=tuple(names),
+            feature_kinds=tuple(self.feature_kinds[column] for column in columns),
+        )
