@@ -1,0 +1,85 @@
+"""The `tracker` command: thin commands over the Python API."""
+
+import io
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from tracker.cli.output import say
+from tracker.errors import TrackerError
+
+# Each has `COMMANDS`. The help lists them in this order.
+COMMAND_MODULES: list[str] = []
+
+
+def print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"tracker {version('luti-tracker')}")
+        raise typer.Exit
+
+
+def tracker(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Print the version.", callback=print_version, is_eager=True),
+    ] = False,
+) -> None:
+    """Select variables for location-choice models and estimate origin-destination matrices.
+
+    Every model is logged as an MLflow run. Start with `tracker demo`.
+    """
+
+
+def build_app() -> typer.Typer:
+    # Typer's own tracebacks can show local variables, which hold users' rows and passwords.
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(tracker)
+    for module in COMMAND_MODULES:
+        for name, command in import_module(f"tracker.cli.{module}").COMMANDS.items():
+            app.command(name)(command)
+    return app
+
+
+class WarningHandler(logging.Handler):
+    """Looks up standard error for each message, since a progress bar redirects it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        say(f"{record.levelname.lower()}: {record.getMessage()}")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit: 0 on success, 2 on a user's mistake, 130 on Ctrl-C."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    logger, handler = logging.getLogger("tracker"), WarningHandler(logging.WARNING)
+    logger.addHandler(handler)
+    try:
+        try:
+            # Left on, Click would expand `*` and `%NAME%` in SQL and notes on Windows.
+            build_app()(arguments, prog_name="tracker", windows_expand_args=False)
+        finally:
+            sys.stdout.flush()
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        # Python flushes again on exit, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except (TrackerError, OSError) as error:
+        say(f"error: {error}")
+        sys.exit(2)
+    finally:
+        logger.removeHandler(handler)

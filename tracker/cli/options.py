@@ -1,0 +1,43 @@
+"""Options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+StoreOption = Annotated[
+    str | None,
+    typer.Option(
+        "--store",
+        metavar="STORE",
+        help="A folder or a database URL. Default: TRACKER_STORE, else ./mlruns.",
+    ),
+]
+FormatOption = Annotated[
+    Format,
+    typer.Option("--format", case_sensitive=False, help="csv and json hold every column."),
+]
+PlotOption = Annotated[
+    Path | None,
+    typer.Option("--plot", metavar="FILE", help="Also draw it, as .png, .svg or .html."),
+]
+SearchArgument = Annotated[
+    str,
+    typer.Argument(metavar="SEARCH", help="A number, or a study's name for its latest search."),
+]
+SearchesArgument = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[SEARCH]...", help="Numbers or studies' names. Default: all finished."),
+]
+IdArgument = Annotated[
+    str,
+    typer.Argument(metavar="ID", help="A search's number, a study's name, or a run id."),
+]
