@@ -1,0 +1,88 @@
+"""What an origin-destination search records."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from tracker.arrays import Floats
+
+ForestModel = Literal["origin", "destination", "origin_given_destination"]
+FOREST_MODELS: tuple[ForestModel, ...] = get_args(ForestModel)
+"""The second paper's Models I, II and III."""
+
+ForestStage = Literal["selection", "sweep"]
+
+ESTIMATORS = ("survey", "gravity", "shrinkage", "vote", "forest", "pooled")
+DEFAULT_ESTIMATOR = "pooled"
+
+ZONE_TOTALS = "zone_totals"
+"""The name of a forest's stored array of shape (2, zones): observed, then predicted trips."""
+
+
+def matrix_name(segment: int) -> str:
+    """The name of an estimator's stored array for the segment at this position."""
+    return f"matrix/{segment}"
+
+
+@dataclass(frozen=True, eq=False)
+class ForestRun:
+    """One forest configuration, grown and scored: one run."""
+
+    run_id: str
+    stage: ForestStage
+    model: ForestModel
+    features: tuple[str, ...]
+    features_per_split: int
+    min_leaf: int
+    oob_curve: Floats
+    """The error after each tree."""
+    test_curve: Floats
+    oob_score: float
+    """The proper score that picks the chain's forests; lower is better."""
+    r_squared: float
+    slope: float
+    trees_to_settle: int
+    rho: float
+    sigma_squared: float
+
+
+@dataclass(frozen=True)
+class Importance:
+    """How much a chosen forest loses, out of bag, when one feature is shuffled."""
+
+    run_id: str
+    feature: str
+    importance: float
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A kind of trip that has its own matrix."""
+
+    position: int
+    segment: str
+    surveyed_trips: int
+    trips: float
+
+
+@dataclass(frozen=True)
+class LengthBand:
+    """The shares of trips, estimated and held out, whose distance lies in a band."""
+
+    lower: float
+    upper: float
+    share: float
+    held_out_share: float
+
+
+@dataclass(frozen=True)
+class MatrixRun:
+    """One estimator, scored on the held-out households: one run."""
+
+    run_id: str
+    estimator: str
+    scores: Mapping[str, float | None]
+    """By the column names of `tracker_matrices`."""
+    segment_scores: Mapping[str, Mapping[str, float | None]]
+    """The same for each segment; empty in a study without segments."""
+    lengths: tuple[LengthBand, ...]

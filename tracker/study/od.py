@@ -1,0 +1,85 @@
+"""The settings of an origin-destination study. `docs/od-studies.md` explains each key."""
+
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+
+from tracker.records.od import FOREST_MODELS, ForestModel
+from tracker.study.base import Settings
+from tracker.study.base_study import Study
+from tracker.study.search import Share
+from tracker.study.tables import DataSettings, TableSource
+
+Item = TypeVar("Item")
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | float) else value
+
+
+AnyNumberOf = Annotated[tuple[Item, ...], BeforeValidator(_as_list)]
+OneOrMore = Annotated[tuple[Item, ...], Field(min_length=1), BeforeValidator(_as_list)]
+
+
+class TripSettings(DataSettings):
+    """The `[data]` section."""
+
+    trips: TableSource
+    origin: str
+    destination: str
+    features: OneOrMore[str]
+    persons: TableSource | None = None
+    person_id: str | None = None
+    household_id: str | None = None
+    order: str | None = None
+    zone_features: AnyNumberOf[str] = ()
+    segments: AnyNumberOf[str] = ()
+    expand_to: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+
+    @model_validator(mode="after")
+    def _check_keys(self) -> Self:
+        if self.persons is not None and self.person_id is None:
+            raise ValueError("`persons` needs `person_id`, the column that joins it to the trips")
+        if self.order is not None and self.person_id is None:
+            raise ValueError("`order` needs `person_id`, which says whose trips are put in order")
+        for key in ("features", "zone_features", "segments"):
+            names = getattr(self, key)
+            if repeated := [name for name in names if names.count(name) > 1]:
+                raise ValueError(f"`{key}` lists '{repeated[0]}' twice; list it once")
+        return self
+
+    @property
+    def all_features(self) -> tuple[str, ...]:
+        """A zone feature need not be listed under `features` too."""
+        return tuple(dict.fromkeys(self.features + self.zone_features))
+
+
+class ForestSettings(Settings):
+    """The `[forest]` section."""
+
+    trees: Annotated[int, Field(ge=1, le=10_000)] = 150
+    features_per_split: OneOrMore[PositiveInt] | None = None
+    min_leaf: OneOrMore[PositiveInt] = (10, 50)
+    resample: Literal["household", "trip"] = "household"
+    models: OneOrMore[ForestModel] = FOREST_MODELS
+    test_share: Share = 0.25
+
+    @model_validator(mode="after")
+    def _check_models(self) -> Self:
+        if not {"origin", "destination"} <= set(self.models):
+            raise ValueError("`models` must hold 'origin' and 'destination', which make the matrix")
+        return self
+
+
+class ODStudy(Study):
+    data: TripSettings
+    forest: ForestSettings = Field(default_factory=ForestSettings)
+
+    @model_validator(mode="after")
+    def _check_households(self) -> Self:
+        if self.forest.resample != "trip" and not (self.data.household_id or self.data.person_id):
+            raise ValueError(
+                "[data] needs `household_id` (or `person_id`), so that whole households are held "
+                'out. If the trips are independent, say so with [forest] resample = "trip"'
+            )
+        return self
