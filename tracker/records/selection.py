@@ -129,9 +129,8 @@ class Correlation:
 
 @dataclass(frozen=True)
 class Elasticity:
-    """The mean response of an alternative's probability to its own value of a term."""
+    """The mean % change in an alternative's probability when its own attribute rises by 1%."""
 
     run_id: str
-    variable: str
-    term: str
+    attribute: str
     elasticity: float

@@ -51,6 +51,7 @@ class SearchSettings(Settings):
     confirmation: Share | None = None
     resamples: Annotated[int, Field(ge=0)] = 0
     replications: Replications | None = None
+    elasticities: bool = False
     l1_ratio: Level = 0.5
     path_length: Annotated[int, Field(ge=2)] = 100
 

@@ -1,0 +1,118 @@
+"""Estimates one selection: coefficients, standard errors, tests and criteria."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from tracker.arrays import Floats
+from tracker.data.design import Choices
+from tracker.records.selection import Coefficient, Fit, Selection
+from tracker.selection.likelihood import Likelihood, Moments
+from tracker.selection.long_likelihood import LongLikelihood
+from tracker.selection.newton import Failure, maximise
+from tracker.selection.zone_likelihood import ZoneLikelihood
+
+_REASONS = {
+    "collinear": "collinear: {} cannot be told apart from each other or from a constant",
+    "separated": "separation: the choices of some cases follow perfectly from {}, "
+    "so there is no finite estimate",
+    "not_converged": "the estimates of {} did not converge",
+}
+
+
+def prepare(choices: Choices) -> Likelihood:
+    return ZoneLikelihood(choices) if choices.case_starts is None else LongLikelihood(choices)
+
+
+def estimates(fit: Fit) -> Floats:
+    return np.array([coefficient.estimate for coefficient in fit.coefficients])
+
+
+def fit_logit(
+    likelihood: Likelihood,
+    selection: Selection,
+    fixed: Mapping[str, float],
+    guess: Floats | None = None,
+) -> Fit:
+    """Maximum likelihood. `guess` holds a starting value for every column of `likelihood`."""
+    columns = likelihood.columns(selection)
+    owners = [name for name in selection for _ in likelihood.variable_columns[name]]
+    free = np.array([at for at, name in enumerate(owners) if name not in fixed], np.int64)
+    values = np.array([fixed.get(name, 0.0) for name in owners])
+    surface = likelihood.surface(columns)
+
+    def evaluate(free_values: Floats) -> Moments:
+        values[free] = free_values
+        moments = surface.moments(values, keep_means=likelihood.robust)
+        return moments if len(free) == len(values) else moments.part(free)
+
+    at_zero = evaluate(values[free]) if values.any() else likelihood.null.part(columns[free])
+    result = maximise(evaluate, at_zero, None if guess is None else guess[columns[free]])
+    if isinstance(result, Failure):
+        at_fault = tuple(sorted({owners[at] for at in free[result.at_fault]}))
+        reason = _REASONS[result.status].format(", ".join(at_fault))
+        return Fit(selection, result.status, len(free), at_fault=at_fault, reason=reason)
+
+    covariance = result.covariance
+    if likelihood.robust and len(free):
+        means = result.moments.means
+        if means is None:
+            means = evaluate(result.coefficients).means
+        assert means is not None
+        covariance = covariance @ surface.score_products(means)[free][:, free] @ covariance
+    values[free] = result.coefficients
+    coefficients = [
+        Coefficient(name, likelihood.terms[column].name, value, None, None, None)
+        for name, column, value in zip(owners, columns, values.tolist(), strict=True)
+    ]
+    tested = _with_tests([coefficients[at] for at in free], covariance)
+    for at, coefficient in zip(free, tested, strict=True):
+        coefficients[at] = coefficient
+    deviance, null_deviance = -2 * result.log_likelihood, -2 * likelihood.null.log_likelihood
+    return Fit(
+        variables=selection,
+        status="ok",
+        n_parameters=len(free),
+        log_likelihood=result.log_likelihood,
+        aic=deviance + len(free) * penalty("aic", likelihood),
+        bic=deviance + len(free) * penalty("bic", likelihood),
+        rho_squared=1 - deviance / null_deviance if null_deviance > 0 else None,
+        max_p=max((each.variable_p_value or 0.0 for each in tested), default=None),
+        coefficients=tuple(coefficients),
+        robust_covariance=covariance if likelihood.robust else None,
+    )
+
+
+def penalty(criterion: str, likelihood: Likelihood) -> float:
+    """What a parameter adds to the criterion."""
+    return math.log(likelihood.effective_cases) if criterion == "bic" else 2.0
+
+
+def _with_tests(coefficients: list[Coefficient], covariance: Floats) -> list[Coefficient]:
+    """Add Wald tests: of each term, and of each variable's terms together."""
+    errors = np.sqrt(np.maximum(covariance.diagonal(), np.finfo(float).tiny))
+    scores = np.array([each.estimate for each in coefficients]) / errors
+    p_values = [math.erfc(abs(score) / math.sqrt(2)) for score in scores.tolist()]
+    places: dict[str, list[int]] = {}
+    for at, each in enumerate(coefficients):
+        places.setdefault(each.variable, []).append(at)
+    joint = {
+        name: p_values[own[0]]
+        if len(own) == 1
+        else _joint_p(scores[own], covariance[own][:, own] / np.outer(errors[own], errors[own]))
+        for name, own in places.items()
+    }
+    return [
+        replace(each, std_error=error, p_value=p, variable_p_value=joint[each.variable])
+        for each, error, p in zip(coefficients, errors.tolist(), p_values, strict=True)
+    ]
+
+
+def _joint_p(scores: Floats, correlation: Floats) -> float:
+    from scipy.special import chdtrc
+
+    # With fewer clusters than terms the matrix is singular, hence the pseudo-inverse.
+    statistic = scores @ np.linalg.pinv(correlation, hermitian=True) @ scores
+    return float(chdtrc(len(scores), max(statistic, 0.0)))

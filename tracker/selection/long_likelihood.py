@@ -1,0 +1,77 @@
+"""The likelihood of choices in long form, where each case has its own rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tracker.arrays import Floats, Ints
+from tracker.data.design import Choices, RowBasis
+from tracker.selection import kernels
+from tracker.selection.likelihood import Likelihood, Surface, Tally
+
+_BLOCK_ROWS = 256
+_BLOCK_CASES = 4096
+
+
+class LongLikelihood(Likelihood):
+    """Columns are held as differences from the chosen row, whose values are then all 0."""
+
+    def __init__(self, choices: Choices) -> None:
+        super().__init__(choices)
+        assert choices.case_starts is not None
+        self.case_starts = choices.case_starts
+        self.offset = np.array(choices.offset)
+        reference = self.case_starts[:-1] if choices.chosen is None else choices.chosen
+        self.design = np.empty((len(self.terms), len(self.offset)))
+        for term, column in zip(self.terms, self.design, strict=True):
+            assert isinstance(term.basis, RowBasis)
+            # One kind of array in, so that the kernel is compiled once.
+            values = np.ascontiguousarray(term.basis.values).view()
+            values.flags.writeable = False
+            kernels.subtract_reference(values, self.case_starts, reference, column)
+        self.observed_offset = float(self.weights @ self.offset[reference])
+        self.width = kernels.padded_width(max(_BLOCK_ROWS, int(np.diff(self.case_starts).max())))
+
+    def surface(self, columns: Ints) -> Surface:
+        return _LongSurface(self, columns, len(self.offset))
+
+    def chosen_values(self, columns: Ints) -> float:
+        return 0.0
+
+    def per_alternative(self, totals: Floats) -> Floats:
+        assert self.choices.row_alternatives is not None
+        count = len(self.choices.alternatives.labels)
+        return np.bincount(self.choices.row_alternatives, totals, count).astype(np.float64)
+
+    @property
+    def nbytes(self) -> int:
+        return 2 * self.design.nbytes
+
+
+class _LongSurface(Surface):
+    likelihood: LongLikelihood
+
+    def _sweep(self, coefficients: Floats, tally: Tally) -> Iterator[tuple[Floats, Floats, Floats]]:
+        data = self.likelihood
+        scratch = kernels.aligned_zeros(len(self.columns) + kernels.TILE, data.width)
+        for first in range(0, len(data.weights), _BLOCK_CASES):
+            weights = data.weights[first : first + _BLOCK_CASES]
+            log_sums, means = np.empty(len(weights)), np.empty((len(weights), len(self.columns)))
+            kernels.long_pass(
+                coefficients,
+                self.columns,
+                data.design,
+                data.offset,
+                data.case_starts[first : first + _BLOCK_CASES + 1],
+                weights,
+                tally.derivatives,
+                scratch,
+                log_sums,
+                means,
+                tally.second,
+                tally.totals,
+            )
+            yield weights, log_sums, means
+
+    def _case_rows(self) -> slice:
+        return slice(None)

@@ -1,0 +1,95 @@
+"""Maximises a concave log-likelihood, and tells why when that cannot be done.
+
+All work is in coordinates in which the information of the null model is the identity, so no
+tolerance depends on a column's unit.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from tracker.arrays import Flags, Floats
+from tracker.records.selection import FitStatus
+from tracker.selection.likelihood import Moments
+
+_SINGULAR = 1e-11
+"""Columns are collinear if their correlation matrix has an eigenvalue below this."""
+_CONVERGED = 1e-9
+"""Of the Newton decrement, the squared distance to the maximum in standard errors."""
+_FLAT = 1e-6
+_FLAT_STEPS = 4
+"""Under separation the gain dies away while the steps stay long; at a maximum both vanish."""
+_LEAST_CURVATURE = 1e-13
+_ROUNDING = 1e-13
+_MOST_PASSES = 200
+
+
+@dataclass(frozen=True)
+class Maximum:
+    coefficients: Floats
+    log_likelihood: float
+    covariance: Floats
+    """The inverse information."""
+    moments: Moments
+
+
+@dataclass(frozen=True)
+class Failure:
+    status: FitStatus
+    at_fault: Flags
+    """Per column."""
+
+
+def whiten(information: Floats) -> Floats | Failure:
+    """W such that W' information W is the identity, unless the columns are collinear."""
+    variances = information.diagonal()
+    if not (variances > 0).all():
+        return Failure("collinear", ~(variances > 0))
+    spread = np.sqrt(variances)
+    eigenvalues, vectors = np.linalg.eigh(information / np.outer(spread, spread))
+    singular = eigenvalues < _SINGULAR
+    if singular.any():
+        return Failure("collinear", np.abs(vectors[:, singular]).max(axis=1) > 1e-4)
+    whitener: Floats = vectors / np.sqrt(eigenvalues) / spread[:, None]
+    return whitener
+
+
+def maximise(
+    evaluate: Callable[[Floats], Moments], null: Moments, guess: Floats | None
+) -> Maximum | Failure:
+    """Newton's method with a line search, from `guess` if that beats 0, where `null` holds."""
+    whitener = whiten(null.information)
+    if isinstance(whitener, Failure):
+        return whitener
+    point, moments = np.zeros(len(whitener)), null
+    if guess is not None and (at_guess := evaluate(guess)).log_likelihood >= null.log_likelihood:
+        point, moments = guess, at_guess
+    passes = flat_steps = 0
+    while True:
+        curvatures, axes = np.linalg.eigh(whitener.T @ moments.information @ whitener)
+        axes = whitener @ axes
+        curvatures = np.maximum(curvatures, _LEAST_CURVATURE)
+        slopes = moments.gradient @ axes
+        lengths = slopes / curvatures
+        step, decrement = axes @ lengths, float(slopes @ lengths)
+        if decrement < _CONVERGED and lengths @ lengths < _FLAT:
+            # So close, the last step and its gain are exact to rounding without another pass.
+            covariance = (axes / curvatures) @ axes.T
+            return Maximum(point + step, moments.log_likelihood + decrement / 2, covariance, moments)
+        flat_steps = flat_steps + 1 if decrement < _FLAT else 0
+        if flat_steps > _FLAT_STEPS or passes >= _MOST_PASSES:
+            movement = np.abs(step) * np.sqrt(null.information.diagonal())
+            status: FitStatus = "separated" if flat_steps else "not_converged"
+            return Failure(status, movement >= 0.01 * movement.max())
+        floor = moments.log_likelihood - _ROUNDING * (1 + abs(null.log_likelihood))
+        while passes < _MOST_PASSES:
+            passes += 1
+            trial = evaluate(point + step)
+            if trial.log_likelihood >= floor:
+                point, moments = point + step, trial
+                break
+            # Go back to the top of the parabola through what is known along this line.
+            loss = moments.log_likelihood - trial.log_likelihood
+            shrink = max(0.1, decrement / (2 * (decrement + loss)))
+            step, decrement = step * shrink, decrement * shrink

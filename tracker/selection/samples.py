@@ -1,0 +1,179 @@
+"""Samples of cases and of alternatives."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from tracker.arrays import Floats, Ints
+from tracker.data.design import Choices, PairBasis, RowBasis, Term, Variable, ZoneBasis
+
+_BLOCK_CELLS = 1_000_000
+
+
+def case_blocks(choices: Choices) -> Iterator[Ints]:
+    """Successive runs of cases, small enough to lay out against every alternative."""
+    size = max(_BLOCK_CELLS // len(choices.alternatives.labels), 1)
+    for first in range(0, choices.n_cases, size):
+        yield np.arange(first, min(first + size, choices.n_cases))
+
+
+def random_cases(choices: Choices, share: float, generator: np.random.Generator) -> Ints:
+    """A share of the cases, in whole clusters."""
+    units = np.arange(choices.n_cases) if choices.clusters is None else choices.clusters
+    distinct = np.unique(units)
+    drawn = generator.permutation(distinct)[: max(round(share * len(distinct)), 1)]
+    return np.flatnonzero(np.isin(units, drawn))
+
+
+def take_cases(choices: Choices, cases: Ints) -> Choices:
+    """The given cases, which are in ascending order, with all their alternatives."""
+    if len(cases) == choices.n_cases:
+        return choices
+    taken = replace(
+        choices,
+        n_cases=len(cases),
+        chosen=None if choices.chosen is None else choices.chosen[cases],
+        weights=None if choices.weights is None else choices.weights[cases],
+        clusters=None if choices.clusters is None else choices.clusters[cases],
+        sample=choices.sample[cases],
+    )
+    if choices.case_starts is not None:
+        counts = np.diff(choices.case_starts)
+        rows = np.flatnonzero(np.repeat(np.isin(np.arange(choices.n_cases), cases), counts))
+        return _take_rows(taken, rows, counts[cases])
+
+    @cache
+    def narrowed(basis: ZoneBasis | PairBasis) -> ZoneBasis | PairBasis:
+        return replace(basis, keys=basis.keys[cases]) if isinstance(basis, PairBasis) else basis
+
+    terms = [
+        replace(t, factor=None if t.factor is None else t.factor[cases], basis=narrowed(t.basis))
+        for t in _terms(choices)
+    ]
+    return replace(taken, variables=_with_terms(choices, terms))
+
+
+def sample_alternatives(choices: Choices, count: int, generator: np.random.Generator) -> Choices:
+    """Each case's chosen alternative and `count` - 1 others, in long form.
+
+    The others are drawn uniformly without replacement, which needs no correction term.
+    """
+    assert choices.chosen is not None
+    if choices.case_starts is not None:
+        counts = np.diff(choices.case_starts)
+        owners = np.repeat(np.arange(choices.n_cases), counts)
+        lots = generator.random(len(owners))
+        lots[choices.chosen] = -1
+        ranks = np.arange(len(owners)) - choices.case_starts[owners]
+        rows = np.sort(np.lexsort((lots, owners))[ranks < count])
+        return _take_rows(choices, rows, np.minimum(counts, count))
+    n_zones = len(choices.offset)
+    if count >= n_zones:
+        return choices
+    # Floyd's algorithm, for all cases at once, over the zones but the chosen one.
+    zones = np.empty((choices.n_cases, count), np.int64)
+    for place, top in enumerate(range(n_zones - count, n_zones - 1), start=1):
+        drawn = generator.integers(top + 1, size=choices.n_cases)
+        zones[:, place] = np.where((zones[:, 1:place] == drawn[:, None]).any(axis=1), top, drawn)
+    zones[:, 1:] += zones[:, 1:] >= choices.chosen[:, None]
+    zones[:, 0] = choices.chosen
+    terms = [
+        replace(term, factor=None, basis=RowBasis(_sampled_values(choices, term, zones)))
+        for term in _terms(choices)
+    ]
+    case_starts = np.arange(choices.n_cases + 1) * count
+    return replace(
+        choices,
+        variables=_with_terms(choices, terms),
+        chosen=case_starts[:-1],
+        offset=choices.offset[zones.ravel()],
+        case_starts=case_starts,
+        row_alternatives=zones.ravel(),
+    )
+
+
+def term_values(choices: Choices, term: Term, cases: Ints) -> Floats:
+    """A term written out for a run of cases, shape (cases, alternatives); 0 where unavailable."""
+    if isinstance(term.basis, RowBasis):
+        return _spread_rows(choices, term.basis.values, cases, 0.0)
+    if isinstance(term.basis, PairBasis):
+        values = term.basis.rows(term.basis.keys[cases])
+    else:
+        values = np.broadcast_to(term.basis.values, (len(cases), len(choices.offset)))
+    return values if term.factor is None else values * term.factor[cases, None]
+
+
+def utilities(choices: Choices, coefficients: Floats, cases: Ints) -> Floats:
+    """x · β for a run of cases, shape (cases, alternatives), with a coefficient for every term."""
+    total = np.zeros((len(cases), len(choices.alternatives.labels)))
+    for term, coefficient in zip(_terms(choices), coefficients, strict=True):
+        total += coefficient * term_values(choices, term, cases)
+    return total
+
+
+def probabilities(choices: Choices, coefficients: Floats, cases: Ints) -> Floats:
+    """Choice probabilities for a run of cases, shape (cases, alternatives)."""
+    total = utilities(choices, coefficients, cases)
+    is_long = choices.case_starts is not None
+    total += _spread_rows(choices, choices.offset, cases, -np.inf) if is_long else choices.offset
+    odds: Floats = np.exp(total - total.max(axis=1, keepdims=True))
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds
+
+
+def keep_variables(choices: Choices, names: tuple[str, ...]) -> Choices:
+    """Only the named variables, in that order."""
+    by_name = {variable.name: variable for variable in choices.variables}
+    return replace(choices, variables=tuple(by_name[name] for name in names))
+
+
+def _terms(choices: Choices) -> list[Term]:
+    return [term for variable in choices.variables for term in variable.terms]
+
+
+def _with_terms(choices: Choices, terms: list[Term]) -> tuple[Variable, ...]:
+    remaining = iter(terms)
+    return tuple(
+        replace(variable, terms=tuple(next(remaining) for _ in variable.terms))
+        for variable in choices.variables
+    )
+
+
+def _take_rows(choices: Choices, rows: Ints, counts: Ints) -> Choices:
+    """Keep some long-form rows, `counts` of them for each case, the chosen one among them."""
+    assert choices.row_alternatives is not None
+    terms = []
+    for term in _terms(choices):
+        assert isinstance(term.basis, RowBasis)
+        terms.append(replace(term, basis=RowBasis(term.basis.values[rows])))
+    return replace(
+        choices,
+        variables=_with_terms(choices, terms),
+        chosen=None if choices.chosen is None else np.searchsorted(rows, choices.chosen),
+        offset=choices.offset[rows],
+        case_starts=np.concatenate([[0], np.cumsum(counts)]),
+        row_alternatives=choices.row_alternatives[rows],
+    )
+
+
+def _sampled_values(choices: Choices, term: Term, zones: Ints) -> Floats:
+    if isinstance(term.basis, ZoneBasis):
+        values = term.basis.values[zones]
+        return (values if term.factor is None else values * term.factor[:, None]).ravel()
+    blocks = [
+        np.take_along_axis(term_values(choices, term, cases), zones[cases], axis=1)
+        for cases in case_blocks(choices)
+    ]
+    return np.concatenate(blocks).ravel()
+
+
+def _spread_rows(choices: Choices, values: Floats, cases: Ints, missing: float) -> Floats:
+    assert choices.case_starts is not None and choices.row_alternatives is not None
+    starts = choices.case_starts[cases[0] : cases[-1] + 2]
+    rows = slice(starts[0], starts[-1])
+    spread = np.full((len(cases), len(choices.alternatives.labels)), missing)
+    owners = np.repeat(np.arange(len(cases)), np.diff(starts))
+    spread[owners, choices.row_alternatives[rows]] = values[rows]
+    return spread
