@@ -1,0 +1,1 @@
+"""File formats. Each reader returns a `RawTable`, whose columns are not yet converted."""

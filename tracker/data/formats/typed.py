@@ -1,0 +1,85 @@
+"""Formats that know their own types: workbooks, Parquet, statistical packages, DataFrames."""
+
+import io
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tracker.data.columns import Column, column_from_series
+from tracker.data.formats import layout
+from tracker.data.formats.layout import FormatError, RawTable
+from tracker.study.tables import ReadingSettings
+from tracker.wording import listing
+
+
+def read_frame(frame: pd.DataFrame) -> RawTable:
+    """Rows are numbered from 1. A named index counts as a column."""
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    series = [pd.Series(frame.index.get_level_values(str(name))) for name in levels]
+    series += [column for _, column in frame.items()]
+    columns = [partial(column_from_series, column) for column in series]
+    return RawTable([str(column.name) for column in series], columns, np.arange(1, len(frame) + 1))
+
+
+def read_parquet(data: bytes, reading: ReadingSettings) -> RawTable:
+    return read_frame(pd.read_parquet(io.BytesIO(data), dtype_backend="numpy_nullable"))
+
+
+def read_feather(data: bytes, reading: ReadingSettings) -> RawTable:
+    return read_frame(pd.read_feather(io.BytesIO(data), dtype_backend="numpy_nullable"))
+
+
+def read_workbook(data: bytes, reading: ReadingSettings) -> RawTable:
+    from python_calamine import CalamineWorkbook
+
+    with CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
+        sheet = book.get_sheet_by_name(_sheet_name(book, reading.sheet))
+        rows = sheet.to_python(skip_empty_area=False)
+    return layout.from_rows(rows, *layout.table_rows(rows, reading))
+
+
+def _sheet_name(book: Any, wanted: str | int | None) -> str:
+    from python_calamine import SheetTypeEnum, SheetVisibleEnum
+
+    names: list[str] = book.sheet_names
+    if wanted is None:
+        found = [
+            sheet.name
+            for sheet in book.sheets_metadata
+            if sheet.typ == SheetTypeEnum.WorkSheet
+            and sheet.visible == SheetVisibleEnum.Visible
+            and (len(names) == 1 or book.get_sheet_by_name(sheet.name).height)
+        ] or names[:1]
+    else:
+        found = [name for name in names if name.strip().lower() == str(wanted).strip().lower()]
+        if not found and isinstance(wanted, int):
+            found = names[wanted - 1 : wanted]
+    if len(found) != 1:
+        fault = "several sheets" if found else f"no sheet {wanted!r}"
+        message = f"it has {fault}. Choose one of {listing(found or names, limit=20)}."
+        raise FormatError(message, f'sheet = "{(found or names)[0]}"')
+    return str(found[0])
+
+
+def read_statistical(kind: str, data: bytes, reading: ReadingSettings) -> RawTable:
+    """SPSS, Stata or SAS. Values that the file declares missing are blanks."""
+    import pyreadstat
+
+    options = {"encoding": reading.encoding} if reading.encoding and kind != "por" else {}
+    frame, about = getattr(pyreadstat, f"read_{kind}")(io.BytesIO(data), **options)
+    raw = read_frame(frame)
+    if reading.value_labels is False:
+        return raw
+    labels = about.variable_value_labels
+    return replace(raw, columns=[partial(_labelled, frame[n], labels.get(n)) for n in raw.names])
+
+
+def _labelled(codes: "pd.Series[Any]", labels: dict[Any, str] | None) -> Column:
+    """A column is text if every code has a label. With only a few ("5 or more") it is numbers."""
+    column = column_from_series(codes)
+    if labels and codes.dropna().isin(list(labels)).all():
+        column.value_labels = column_from_series(codes.map(labels))
+    return column

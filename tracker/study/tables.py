@@ -1,0 +1,132 @@
+"""Where a study's tables are, and how to read them. `docs/files.md` explains each key."""
+
+import codecs
+import os
+from typing import Any, Literal, Self
+
+from pydantic import FiniteFloat, PositiveInt, field_validator, model_serializer, model_validator
+
+from tracker.study.base import Settings
+
+FRAME = "<DataFrame>"
+Codes = tuple[str | int | float, ...]
+
+
+class ReadingSettings(Settings):
+    """What a file cannot always say about itself."""
+
+    sheet: str | PositiveInt | None = None
+    header_row: PositiveInt | None = None
+    last_row: PositiveInt | None = None
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    missing: Codes | dict[str, Codes] | None = None
+    value_labels: bool | None = None
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, separator: str | None) -> str | None:
+        if separator in ("tab", "\\t"):
+            return "\t"
+        if separator is not None and (len(separator) != 1 or not separator.isascii()):
+            raise ValueError('should be one character, such as ";", or "tab"')
+        return separator
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            "".encode(codecs.lookup(encoding or "utf-8").name)
+        except LookupError:
+            raise ValueError('should name an encoding, such as "utf-8" or "cp1252"') from None
+        return encoding
+
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _from_one_code(cls, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {column: _as_list(codes) for column, codes in value.items()}
+        return _as_list(value)
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | float) else value
+
+
+class TableSource(ReadingSettings):
+    """A table: a bare path or DataFrame, or one under `path` with its own reading keys."""
+
+    path: Any
+
+    @property
+    def is_frame(self) -> bool:
+        return not isinstance(self.path, str)
+
+    def with_defaults(self, defaults: ReadingSettings) -> Self:
+        """This source, with the reading keys it leaves out taken from `defaults`."""
+        left_out = [key for key in ReadingSettings.model_fields if getattr(self, key) is None]
+        return self.model_copy(update={key: getattr(defaults, key) for key in left_out})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_bare_path(cls, value: Any) -> Any:
+        return value if isinstance(value, dict | TableSource) else {"path": value}
+
+    @field_validator("path")
+    @classmethod
+    def _path_or_frame(cls, value: Any) -> Any:
+        if isinstance(value, str | os.PathLike):
+            return os.fspath(value)
+        import pandas as pd
+
+        if not isinstance(value, pd.DataFrame):
+            raise ValueError("should be the path of a file or, in Python, a pandas DataFrame")
+        return value
+
+    @model_serializer
+    def _as_written(self) -> Any:
+        path = FRAME if self.is_frame else self.path
+        keys = {key: value for key, value in self if key != "path" and value is not None}
+        return {"path": path, **keys} if keys else path
+
+
+class SkimSource(TableSource):
+    """An OMX file, or a long table with one row per pair of zones and one column per skim."""
+
+    origin: str | None = None
+    destination: str | None = None
+    mapping: str | None = None
+    fill: FiniteFloat | None = None
+
+
+class DataSettings(ReadingSettings):
+    """What the `[data]` sections of both kinds of study share."""
+
+    zones: TableSource | None = None
+    zone_id: str | None = None
+    coordinates: tuple[str, str] | None = None
+    skims: tuple[SkimSource, ...] = ()
+    where: str | None = None
+    weight: str | None = None
+    drop_incomplete: bool = False
+
+    @field_validator("skims", mode="before")
+    @classmethod
+    def _from_one_source(cls, value: Any) -> Any:
+        return as_sources(value)
+
+    @model_validator(mode="after")
+    def _zones_are_complete(self) -> Self:
+        if self.zones is not None and self.zone_id is None:
+            raise ValueError("needs zone_id, the column of the zones table that holds its ids")
+        if self.zones is None and self.coordinates is not None:
+            raise ValueError("has coordinates, which are columns of a zones table, but no zones")
+        return self
+
+
+def as_sources(value: Any) -> Any:
+    """One table, several or none, as a list."""
+    if value is None:
+        return ()
+    return value if isinstance(value, list | tuple) else [value]
