@@ -1,0 +1,198 @@
+"""Chains Model I and Model II into flows: T(o, d) = Σ w · P(o | x) · P(d | o, x)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from tracker.arrays import Flags, Floats, Ints
+from tracker.data.survey import Survey
+from tracker.od.forest.coding import Codes, distinct_rows, encode
+from tracker.od.forest.model import Arrays, Forest
+from tracker.od.forest.pushing import Travellers, push
+from tracker.od.forest.threads import in_order
+from tracker.od.sweep import Configuration, feature_positions, prepare, with_segment
+
+_BLOCK_CELLS = 1 << 22
+_BLOCK_ROWS = 1 << 13
+
+
+class Flows(NamedTuple):
+    """Each of shape (segments, zones, zones); a segment sums to the weight of its rows."""
+
+    expected: Floats
+    vote: Floats
+    """Every trip placed at its likeliest origin, then at the likeliest destination from there."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Level:
+    """One of the two forests."""
+
+    forest: Forest
+    positions: Ints
+    """Of its features, the given origin aside, among the survey's and the segment."""
+
+    def encode(self, features: Floats) -> Codes:
+        own = [column for column in self.forest.columns if column.feature < len(self.positions)]
+        return encode(own, features[:, self.positions])
+
+    def encode_origins(self) -> Codes:
+        """Shape (columns, zones)."""
+        zones = np.arange(self.forest.n_classes, dtype=np.float64)
+        given = [column for column in self.forest.columns if column.feature == len(self.positions)]
+        return np.array([column.encode(zones) for column in given])
+
+
+@dataclass(frozen=True, eq=False)
+class _Population:
+    """Travellers who differ in segment, features or group, sorted by segment."""
+
+    origin_codes: Codes
+    destination_codes: Codes
+    weight: Floats
+    segment: Ints
+    group: Ints
+
+    def blocks(self, zones: int) -> Iterator[slice]:
+        size = min(_BLOCK_ROWS, max(_BLOCK_CELLS // zones, _BLOCK_ROWS // 2))
+        _, starts, counts = np.unique(self.segment, return_index=True, return_counts=True)
+        for first, end in zip(starts, starts + counts, strict=True):
+            yield from (slice(start, min(start + size, end)) for start in range(first, end, size))
+
+
+class _Allowed(NamedTuple):
+    """Shape (trees, groups): which trees of each forest may be used for each group."""
+
+    origin: Flags
+    destination: Flags
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    origin: _Level
+    destination: _Level
+    n_segments: int
+    threads: int
+
+    def flows(self, features: Floats, weight: Floats, segment: Ints) -> Flows:
+        """The flows of other travellers, with all the survey's features, coded as they were."""
+        trees = (len(level.forest.trees) for level in (self.origin, self.destination))
+        allowed = _Allowed(*(np.ones((count, 1), bool) for count in trees))
+        flows = self._flows(features, weight, segment, np.zeros_like(segment), allowed)
+        return self._scaled(flows, weight, segment)
+
+    def arrays(self) -> Arrays:
+        """All that `flows` needs, as plain numbers. Small leaves can reveal respondents."""
+        arrays = {"n_segments": np.array(self.n_segments)}
+        for name, level in ("origin", self.origin), ("destination", self.destination):
+            arrays |= {f"{name}_positions": level.positions, **level.forest.arrays(name)}
+        return arrays
+
+    @staticmethod
+    def from_arrays(arrays: Arrays, threads: int = 1) -> "Chain":
+        origin, destination = (
+            _Level(Forest.from_arrays(arrays, name), arrays[f"{name}_positions"])
+            for name in ("origin", "destination")
+        )
+        return Chain(origin, destination, int(arrays["n_segments"]), threads)
+
+    def _flows(
+        self, features: Floats, weight: Floats, segment: Ints, group: Ints, allowed: _Allowed
+    ) -> Flows:
+        features = with_segment(features, segment)
+        codes = self.origin.encode(features), self.destination.encode(features)
+        first, position = distinct_rows([segment, *codes[1].T, *codes[0].T, group])
+        # Shares of the whole, since single precision has a narrower range than weights may.
+        shares = np.bincount(position, weight / (weight.sum() or 1)).astype(np.float64)
+        population = _Population(
+            codes[0][first], codes[1][first], shares, segment[first], group[first]
+        )
+        zones = self.origin.forest.n_classes
+        expected, vote = (np.zeros((self.n_segments, zones, zones)) for _ in Flows._fields)
+        blocks = list(population.blocks(zones))
+        results = in_order(partial(self._block_flows, population, allowed), blocks, self.threads)
+        for block, (matrix, origin, destination) in zip(blocks, results, strict=True):
+            part, placed = population.segment[block.start], (origin >= 0) & (destination >= 0)
+            expected[part] += matrix
+            np.add.at(vote[part], (origin[placed], destination[placed]), shares[block][placed])
+        return Flows(expected, vote)
+
+    def _block_flows(
+        self, population: _Population, allowed: _Allowed, block: slice
+    ) -> tuple[Floats, Ints, Ints]:
+        """The expected flows, and each traveller's voted origin and destination, or -1."""
+        for_origin, for_destination = (trees[:, population.group[block]] for trees in allowed)
+        origins = self.origin.forest.vote(population.origin_codes[block], for_origin)
+        pairs = np.maximum(origins.voters * for_destination.sum(axis=0), 1)
+        trips = origins.sums
+        trips *= (population.weight[block] / pairs).astype(np.float32)[:, None]
+
+        forest, codes = self.destination.forest, population.destination_codes[block]
+        zone_codes = self.destination.encode_origins()
+        travellers = Travellers(np.ascontiguousarray(codes.T), zone_codes, trips)
+        expected = np.zeros((forest.n_classes, forest.n_classes))
+        for tree, wanted in zip(forest.trees, for_destination, strict=True):
+            push(tree, travellers, np.flatnonzero(wanted), expected)
+
+        from_likeliest = np.ascontiguousarray(np.hstack([codes, zone_codes.T[origins.leader]]))
+        destination = forest.vote(from_likeliest, for_destination).leader
+        return expected, origins.leader.astype(np.int64), destination.astype(np.int64)
+
+    def _scaled(self, flows: Flows, weight: Floats, segment: Ints) -> Flows:
+        wanted = np.bincount(segment, weight, self.n_segments)
+        for matrices in flows:
+            totals = matrices.sum(axis=(1, 2))
+            matrices *= (wanted / np.where(totals > 0, totals, 1))[:, None, None]
+        return flows
+
+
+@dataclass(frozen=True, eq=False)
+class SurveyChain(Chain):
+    """A chain that knows which households of its survey each tree saw."""
+
+    survey: Survey
+    group: Ints
+    unseen: _Allowed
+
+    def oob_flows(self, rows: Ints | Flags | None = None) -> Flows:
+        """The flows of the survey's rows, or some, each by trees that did not see its household.
+
+        The weight of a household that every tree saw is spread like the rest of its segment. Only
+        a segment made of such households alone falls back on all the trees.
+        """
+        picked = slice(None) if rows is None else rows
+        features, weight = self.survey.features[picked], self.survey.weight[picked]
+        segment, group = self.survey.segment[picked], self.group[picked]
+        flows = self._flows(features, weight, segment, group, self.unseen)
+        stranded = ~flows.vote.any(axis=(1, 2))[segment]
+        if stranded.any():
+            rest = self.flows(features[stranded], weight[stranded], segment[stranded])
+            flows = Flows(flows.expected + rest.expected, flows.vote + rest.vote)
+        return self._scaled(flows, weight, segment)
+
+
+def fit_chain(
+    survey: Survey,
+    origin_configuration: Configuration,
+    destination_configuration: Configuration,
+    threads: int = 1,
+) -> SurveyChain:
+    """With equal seeds, tree t of both forests is grown on the same households."""
+    origin, unseen_by_origin, group = _fit_level(survey, origin_configuration, threads)
+    destination, unseen_by_destination, _ = _fit_level(survey, destination_configuration, threads)
+    unseen = _Allowed(unseen_by_origin, unseen_by_destination)
+    return SurveyChain(origin, destination, survey.n_segments, threads, survey, group, unseen)
+
+
+def _fit_level(
+    survey: Survey, configuration: Configuration, threads: int
+) -> tuple[_Level, Flags, Ints]:
+    training = prepare(survey, configuration)
+    grow = partial(training.grow_tree, configuration.growth)
+    trees, unseen = zip(*in_order(grow, range(configuration.trees), threads), strict=True)
+    forest = Forest(training.columns, trees, survey.n_zones)
+    level = _Level(forest, feature_positions(survey, configuration))
+    return level, np.array(unseen), training.groups

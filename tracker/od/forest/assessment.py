@@ -1,0 +1,149 @@
+"""Scores a forest after every tree, out of bag and on test rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from tracker.arrays import Flags, Floats, Ints
+from tracker.od.forest.coding import Codes, distinct_rows, encode
+from tracker.od.forest.compiling import kernel
+from tracker.od.forest.threads import in_order
+from tracker.od.forest.training import Growth, Rows, Training
+from tracker.od.forest.tree import SKIPPED, Indices, Shares, Tree
+from tracker.od.forest.voting import Ballot, Votes, blocks
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """By row, but for the curve. Rows on which no tree had a say count for nothing."""
+
+    curve: Floats
+    """The weighted error after each tree; NaN until some row has a vote."""
+    voters: Ints
+    predicted: Ints
+    """-1 without voters."""
+    share_sum: Floats
+    """The sum, over the voters, of their probability for the true class."""
+    square_sum: Floats
+    """The sum of its squares."""
+
+
+class _Truth(NamedTuple):
+    """Rows sorted by unit: those of unit u run from `starts[u]` up to `starts[u + 1]`."""
+
+    starts: Ints
+    classes: Ints
+    weights: Floats
+    share_sum: Floats
+    square_sum: Floats
+
+
+class _Jury:
+    """Rows to be judged. Those with the same features and group are one unit, voted on once."""
+
+    def __init__(self, rows: Rows, codes: Codes, groups: Ints) -> None:
+        first, self._unit = distinct_rows([*codes.T, groups])
+        self._rows, self._codes, self._groups = rows, codes[first], groups[first]
+
+    def ballot(self, tree: Tree, unseen: Flags | None = None) -> Ballot:
+        wanted = None if unseen is None else unseen[self._groups]
+        return Ballot(tree.leaves, tree.find_leaves(self._codes, wanted))
+
+    def assess(self, ballots: Sequence[Ballot], n_classes: int, threads: int) -> Assessment:
+        order, units = np.argsort(self._unit, kind="stable"), len(self._codes)
+        starts = np.searchsorted(self._unit[order], np.arange(units + 1))
+        sums = np.zeros((2, len(order)))
+        truth = _Truth(starts, self._rows.classes[order], self._rows.weights[order], *sums)
+        voters, leader = np.empty((2, units), np.int64)
+
+        def judge(block: slice) -> Floats:
+            votes = Votes.empty(block.stop - block.start, n_classes)
+            part = truth._replace(starts=starts[block.start : block.stop + 1])
+            errors = np.zeros(len(votes.voters))
+            changes = np.empty((len(ballots), 2))
+            for number, (leaves, found) in enumerate(ballots):
+                votes.add(leaves, found[block])
+                changes[number] = _judge(
+                    part, found[block], votes.sums, votes.voters, votes.leader, errors
+                )
+            voters[block], leader[block] = votes.voters, votes.leader
+            return changes
+
+        changes = sum(
+            in_order(judge, blocks(units, n_classes), threads), np.zeros((len(ballots), 2))
+        )
+        wrong, judged = changes.cumsum(axis=0).T
+        curve = np.clip(wrong / np.where(judged > 0, judged, np.nan), 0, 1)
+        share_sum, square_sum = sums[:, np.argsort(order)]
+        return Assessment(curve, voters[self._unit], leader[self._unit], share_sum, square_sum)
+
+
+def grow_and_assess(
+    training: Training, growth: Growth, test: Rows, threads: int, *, keep: bool
+) -> tuple[list[Tree], Assessment, Assessment]:
+    """The trees, if they are to be kept, and their scores out of bag and on the test rows."""
+    own = _Jury(training.rows, training.codes, training.groups)
+    held_out = _Jury(test, encode(training.columns, test.features), np.zeros_like(test.groups))
+
+    def grow(number: int) -> tuple[list[Tree], Ballot, Ballot]:
+        tree, unseen = training.grow_tree(growth, number)
+        return [tree] if keep else [], own.ballot(tree, unseen), held_out.ballot(tree)
+
+    kept, oob, tested = zip(*in_order(grow, range(growth.trees), threads), strict=True)
+    return (
+        [tree for trees in kept for tree in trees],
+        own.assess(oob, training.n_classes, threads),
+        held_out.assess(tested, training.n_classes, threads),
+    )
+
+
+def permutation_importance(training: Training, growth: Growth, threads: int) -> Floats:
+    """By feature: the mean rise in a tree's out-of-bag error when the feature is shuffled."""
+    rises = in_order(partial(_error_rises, training, growth), range(growth.trees), threads)
+    known = [rise for rise in rises if rise is not None]
+    return np.mean(known, axis=0) if known else np.zeros(len(training.first_columns) - 1)
+
+
+def _error_rises(training: Training, growth: Growth, number: int) -> Floats | None:
+    tree, unseen = training.grow_tree(growth, number)
+    rows = np.flatnonzero(unseen[training.groups] & (training.rows.weights > 0))
+    if not len(rows):
+        return None
+    codes, weights = training.codes[rows], training.rows.weights[rows]
+    heaviest, classes = tree.leaves.classes[tree.leaves.starts[:-1]], training.rows.classes[rows]
+    shuffled = np.random.default_rng([growth.seed, number, 1]).permutation(codes)
+
+    def error(columns: slice) -> float:
+        mixed = codes.copy()
+        mixed[:, columns] = shuffled[:, columns]
+        return float(np.average(heaviest[tree.find_leaves(mixed)] != classes, weights=weights))
+
+    features = map(slice, training.first_columns[:-1], training.first_columns[1:])
+    return np.array([error(columns) for columns in features]) - error(slice(0))
+
+
+@kernel
+def _judge(
+    truth: _Truth, found: Indices, sums: Shares, voters: Indices, leader: Indices, errors: Floats
+) -> tuple[float, float]:
+    """What the latest tree added to the weight that is wrong, and to the weight that is judged."""
+    wrong = judged = 0.0
+    for unit in range(len(found)):
+        if found[unit] == SKIPPED:
+            continue
+        error = weight = 0.0
+        for row in range(truth.starts[unit], truth.starts[unit + 1]):
+            label = truth.classes[row]
+            weight += truth.weights[row]
+            error += truth.weights[row] * (label != leader[unit])
+            total = sums[unit, label] if label >= 0 else np.float32(0)
+            share = total - truth.share_sum[row]
+            truth.share_sum[row] = total
+            truth.square_sum[row] += share * share
+        wrong += error - errors[unit]
+        judged += weight * (voters[unit] == 1)
+        errors[unit] = error
+    return wrong, judged

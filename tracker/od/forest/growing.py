@@ -1,0 +1,196 @@
+"""Grows one tree, depth first, on the rows of its bag."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracker.arrays import Floats, Ints
+from tracker.od.forest.coding import Codes
+from tracker.od.forest.compiling import kernel, part
+from tracker.od.forest.splitting import NO_SPLIT, Node, Positions, Size, best_split, make_node
+from tracker.od.forest.tree import COLUMN, LEFT, RIGHT, THRESHOLD, Indices, Leaves
+
+_HIGHEST = np.iinfo(np.uint16).max
+_MASK_BITS = 63
+
+
+class Bag(NamedTuple):
+    """The rows that a tree learns from, sorted by class."""
+
+    ranks: Codes
+    """Shape (rows, columns)."""
+    classes: Indices
+    weights: Floats
+    counts: Positions
+    """The observations merged into each row."""
+
+
+class _Draw(NamedTuple):
+    """The features to try, drawn afresh at each node."""
+
+    first_columns: Ints
+    """Feature f has the columns from `first_columns[f]` up to `first_columns[f + 1]`."""
+    shuffled: Ints
+    tries: int
+    state: NDArray[np.uint64]
+
+
+def grow(
+    bag: Bag, first_columns: Ints, features_per_split: int, min_leaf: int, seed: int
+) -> tuple[Indices, Leaves]:
+    """The splits and leaves of a `Tree`."""
+    rows = len(bag.classes)
+    features = np.arange(len(first_columns) - 1)
+    draw = _Draw(first_columns, features, features_per_split, np.array([seed], np.uint64))
+    node = make_node(rows, int(bag.classes.max()) + 1, int(bag.ranks.max()) + 1)
+    splits = np.empty((rows, 4), np.int32)
+    splits[0] = 0, _HIGHEST, 0, 0
+    leaves = Leaves(
+        np.zeros(rows + 1, np.int32), np.empty(rows, np.int32), np.empty(rows, np.float32)
+    )
+    order, spare = np.arange(rows, dtype=np.uint32), np.empty(rows, np.uint32)
+    stack = np.empty((rows, 4), np.int64)
+    count = _grow(bag, draw, min_leaf, node, order, spare, stack, splits, leaves)
+    entries = leaves.starts[count]
+    return splits[:count].copy(), Leaves(
+        leaves.starts[: count + 1].copy(),
+        leaves.classes[:entries].copy(),
+        leaves.shares[:entries].copy(),
+    )
+
+
+@kernel
+def _grow(
+    bag: Bag,
+    draw: _Draw,
+    min_leaf: int,
+    node: Node,
+    order: Positions,
+    spare: Positions,
+    stack: Ints,
+    splits: Indices,
+    leaves: Leaves,
+) -> int:
+    """Returns the number of leaves, which is also that of splits."""
+    start, end, link, constant = 0, len(order), LEFT, 0
+    n_splits, n_leaves, waiting = 1, 0, 0
+    while True:
+        rows = order[start:end]
+        size = _load(bag, rows, node)
+        column = threshold = -1
+        if size.classes > 1 and size.observations >= 2 * min_leaf:
+            column, threshold, constant = _choose(bag, rows, node, size, draw, min_leaf, constant)
+        if column >= 0:
+            splits[link // 4, link % 4] = n_splits
+            splits[n_splits, COLUMN], splits[n_splits, THRESHOLD] = column, threshold
+            middle = start + _partition(bag.ranks, rows, spare, column, threshold)
+            later = stack[waiting]
+            later[0], later[1], later[2], later[3] = middle, end, 4 * n_splits + RIGHT, constant
+            end, link = middle, 4 * n_splits + LEFT
+            n_splits += 1
+            waiting += 1
+            continue
+        splits[link // 4, link % 4] = ~n_leaves
+        _write_leaf(node, size, leaves, n_leaves)
+        n_leaves += 1
+        if not waiting:
+            return n_leaves
+        waiting -= 1
+        later = stack[waiting]
+        start, end, link, constant = later[0], later[1], later[2], later[3]
+
+
+@part
+def _load(bag: Bag, rows: Positions, node: Node) -> Size:
+    """Partitions are stable, so every node's rows are still sorted by class."""
+    classes, previous, observations = 0, -1, 0
+    total = running = 0.0
+    for i in range(len(rows)):
+        row = rows[i]
+        label, weight = bag.classes[row], bag.weights[row]
+        classes += label != previous
+        running = running * (label == previous) + weight
+        previous, local = label, np.uint32(classes - 1)
+        node.totals[local], node.labels[local] = running, label
+        node.classes[i], node.weights[i], node.counts[i] = local, weight, bag.counts[row]
+        observations += bag.counts[row]
+        total += weight
+    return Size(len(rows), classes, observations, total)
+
+
+@part
+def _choose(
+    bag: Bag, rows: Positions, node: Node, size: Size, draw: _Draw, min_leaf: int, constant: int
+) -> tuple[int, int, int]:
+    """The best column (or -1) and threshold, and the mask of columns now known to be constant.
+
+    As in scikit-learn, a constant feature uses up a try, but drawing goes on until one varies.
+    """
+    best, best_column, best_threshold, varied = NO_SPLIT, -1, 0, False
+    for tried in range(len(draw.shuffled)):
+        if tried >= draw.tries and varied:
+            break
+        feature = _next_feature(draw, tried)
+        for column in range(draw.first_columns[feature], draw.first_columns[feature + 1]):
+            bit = 1 << column if column < _MASK_BITS else 0
+            if constant & bit:
+                continue
+            low, high = _gather(bag.ranks, rows, column, node.values)
+            if low == high:
+                constant |= bit
+                continue
+            varied = True
+            score, threshold = best_split(node, size, low, high, min_leaf)
+            if score > best:
+                best, best_column, best_threshold = score, column, threshold
+            if size.rows == 2:  # There is only one way to part them.
+                return best_column, best_threshold, constant
+    return best_column, best_threshold, constant
+
+
+@part
+def _next_feature(draw: _Draw, tried: int) -> int:
+    """One step of a Fisher-Yates shuffle, from the high bits of Knuth's 64-bit congruence."""
+    state = draw.state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+    draw.state[0] = state
+    other = tried + (np.int64(state >> np.uint64(33)) * (len(draw.shuffled) - tried) >> 31)
+    feature: int = draw.shuffled[other]
+    draw.shuffled[other], draw.shuffled[tried] = draw.shuffled[tried], feature
+    return feature
+
+
+@part
+def _gather(ranks: Codes, rows: Positions, column: int, values: Codes) -> tuple[int, int]:
+    low, high = _HIGHEST, 0
+    for i in range(len(rows)):
+        value = ranks[rows[i], np.uint32(column)]
+        values[i] = value
+        low, high = min(low, value), max(high, value)
+    return low, high
+
+
+@part
+def _partition(ranks: Codes, rows: Positions, spare: Positions, column: int, threshold: int) -> int:
+    """Put the rows that go left first, keeping their order, and count them."""
+    left = 0
+    for i in range(len(rows)):
+        row = rows[i]
+        rows[np.uint32(left)] = spare[np.uint32(i - left)] = row
+        left += ranks[row, np.uint32(column)] <= threshold
+    for i in range(len(rows) - left):
+        rows[np.uint64(left + i)] = spare[i]
+    return left
+
+
+@part
+def _write_leaf(node: Node, size: Size, leaves: Leaves, leaf: int) -> None:
+    start, heaviest = leaves.starts[leaf], 0
+    for label in range(1, size.classes):
+        if node.totals[label] > node.totals[heaviest]:
+            heaviest = label
+    for i in range(size.classes):
+        label = heaviest if i == 0 else i - (i <= heaviest)
+        leaves.classes[start + i] = node.labels[label]
+        leaves.shares[start + i] = node.totals[label] / size.weight
+    leaves.starts[leaf + 1] = start + size.classes

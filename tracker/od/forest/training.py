@@ -1,0 +1,107 @@
+"""Training rows, coded and merged once, from which any tree can be grown by its number."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from tracker.arrays import Flags, Floats, Ints
+from tracker.data.survey import FeatureKind
+from tracker.od.forest.coding import Codes, distinct_rows, encode, learn_columns
+from tracker.od.forest.compiling import kernel
+from tracker.od.forest.growing import Bag, grow
+from tracker.od.forest.ordering import find_cells, rank_levels
+from tracker.od.forest.splitting import Positions
+from tracker.od.forest.tree import Tree
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Observations whose class is known."""
+
+    features: Floats
+    """Categories are codes from 0, zones are positions, blanks are NaN."""
+    classes: Ints
+    """From 0; -1 in test rows is a class that no forest can predict."""
+    weights: Floats
+    groups: Ints
+
+
+@dataclass(frozen=True)
+class Growth:
+    trees: int
+    features_per_split: int
+    min_leaf: int
+    seed: int
+
+
+class Training:
+    """Groups and classes are numbered as they first appear, so their names change no tree."""
+
+    def __init__(
+        self, rows: Rows, kinds: Sequence[FeatureKind], coordinates: Floats | None, n_classes: int
+    ) -> None:
+        self.rows, self.n_classes = rows, n_classes
+        self.columns = learn_columns(rows.features, kinds, coordinates)
+        self.codes = encode(self.columns, rows.features)
+        self.groups: Ints = pd.factorize(rows.groups)[0]
+        owners = [column.feature for column in self.columns]
+        self.first_columns = np.searchsorted(owners, np.arange(len(kinds) + 1))
+        self._levels = max(column.levels for column in self.columns)
+        self._weights = rows.weights / rows.weights.mean()
+        self._drawable = np.unique(self.groups[self._weights > 0])
+        self._n_groups = int(self.groups.max()) + 1
+
+        classes, labels = pd.factorize(rows.classes)
+        first, self._merged = distinct_rows([classes, *self.codes.T])
+        self._labels = np.asarray(labels, np.int32)
+        self._classes, self._codes = classes[first].astype(np.int32), self.codes[first]
+        self._cells = {
+            position: find_cells(self._codes[:, position], self._classes)
+            for position, column in enumerate(self.columns)
+            if column.is_category
+        }
+
+    def grow_tree(self, growth: Growth, number: int) -> tuple[Tree, Flags]:
+        """The tree, and which of `groups` it did not see."""
+        random = np.random.default_rng([growth.seed, number])
+        drawn = random.choice(self._drawable, len(self._drawable))
+        draws = np.bincount(drawn, minlength=self._n_groups)
+        weights, counts = np.zeros(len(self._classes)), np.zeros(len(self._classes), np.uint32)
+        _merge(self._merged, self.groups, self._weights, draws, weights, counts)
+        rows = np.flatnonzero(counts)
+        weights = weights[rows]
+        ranks = self._rank_codes(rows, weights, random)
+        bag = Bag(self._codes.take(rows, axis=0), self._classes[rows], weights, counts[rows])
+        _recode(bag.ranks, ranks)
+        seed = int(random.integers(2**63))
+        splits, leaves = grow(
+            bag, self.first_columns, growth.features_per_split, growth.min_leaf, seed
+        )
+        leaves = leaves._replace(classes=self._labels[leaves.classes])
+        return Tree(ranks, splits, leaves), draws == 0
+
+    def _rank_codes(self, rows: Ints, weights: Floats, random: np.random.Generator) -> Codes:
+        ranks = np.tile(np.arange(self._levels, dtype=np.uint16), (len(self.columns), 1))
+        for position, cells in self._cells.items():
+            start = random.standard_normal(self.columns[position].levels)
+            ranks[position, : len(start)] = rank_levels(cells, rows, weights, start)
+        return ranks
+
+
+@kernel
+def _merge(
+    merged: Ints, groups: Ints, weights: Floats, draws: Ints, totals: Floats, counts: Positions
+) -> None:
+    for row in range(len(merged)):
+        weight = weights[row] * draws[groups[row]]
+        totals[merged[row]] += weight
+        counts[merged[row]] += weight > 0
+
+
+@kernel
+def _recode(codes: Codes, ranks: Codes) -> None:
+    for row in range(codes.shape[0]):
+        for column in range(codes.shape[1]):
+            codes[row, column] = ranks[column, codes[row, column]]

@@ -1,0 +1,201 @@
+"""Grows and scores one configuration of the second paper's Models I, II and III."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from tracker.arrays import Floats, Ints
+from tracker.data.survey import FeatureKind, Survey
+from tracker.od.forest.assessment import Assessment, grow_and_assess, permutation_importance
+from tracker.od.forest.training import Growth, Rows, Training
+from tracker.records.od import ForestModel
+
+UNIFORM_SHARE = 0.001
+"""Mixed into probabilities before their logarithm is taken, so that a zero has a finite cost."""
+SETTLED_WITHIN = 0.005
+
+_ENDS = {
+    "origin": ("origin", None),
+    "destination": ("destination", "origin"),
+    "origin_given_destination": ("origin", "destination"),
+}
+"""The end of the trip that each model predicts, and the end that it is given."""
+
+
+@dataclass(frozen=True)
+class Configuration:
+    model: ForestModel
+    features: tuple[str, ...]
+    """Some of the survey's, or none. The model adds the segment and the zone that it is given."""
+    features_per_split: int
+    """All of them, if there are fewer."""
+    min_leaf: int
+    trees: int
+    seed: int
+
+    @property
+    def growth(self) -> Growth:
+        return Growth(self.trees, self.features_per_split, self.min_leaf, self.seed)
+
+
+@dataclass(frozen=True, eq=False)
+class ForestScores:
+    """A figure that cannot be computed is NaN."""
+
+    configuration: Configuration
+    oob_curve: Floats
+    """The weighted error after each tree."""
+    test_curve: Floats
+    oob_score: float
+    """Out-of-bag log-loss; lower is better."""
+    observed_totals: Floats
+    """Test trips by the zone to be predicted; out-of-bag trips if there is no test set."""
+    predicted_totals: Floats
+    """The same trips by the zone that wins the vote."""
+    r_squared: float
+    slope: float
+    trees_to_settle: int
+    rho: float
+    sigma_squared: float
+
+
+class Scored(Protocol):
+    @property
+    def configuration(self) -> Configuration: ...
+
+    @property
+    def oob_score(self) -> float: ...
+
+
+AnyScored = TypeVar("AnyScored", bound=Scored)
+
+
+def evaluate_forest(
+    train: Survey, test: Survey, configuration: Configuration, threads: int = 1
+) -> ForestScores:
+    """`test` changes only the test curve and the zone totals, with their R² and slope."""
+    training, test_rows = prepare(train, configuration), _rows(test, configuration)
+    _, oob, tested = grow_and_assess(training, configuration.growth, test_rows, threads, keep=False)
+    rows, assessment = (test_rows, tested) if len(test) else (training.rows, oob)
+    observed, predicted = _zone_totals(rows, assessment, train.n_zones)
+    return ForestScores(
+        configuration,
+        oob.curve,
+        tested.curve,
+        _log_loss(oob, train.weight, train.n_zones),
+        observed,
+        predicted,
+        *_regression(observed, predicted),
+        trees_to_settle(oob.curve),
+        *_correlation_and_variance(oob, train.weight),
+    )
+
+
+def choose(scores: Iterable[AnyScored]) -> AnyScored:
+    """The lowest out-of-bag log-loss; of equals, the simplest forest."""
+
+    def rank(scored: Scored) -> tuple[float, int, int, int, tuple[str, ...]]:
+        tried = scored.configuration
+        loss = np.inf if np.isnan(scored.oob_score) else scored.oob_score
+        return loss, len(tried.features), -tried.min_leaf, tried.features_per_split, tried.features
+
+    return min(scores, key=rank)
+
+
+def feature_importance(
+    train: Survey, configuration: Configuration, threads: int = 1
+) -> dict[str, float]:
+    """Out-of-bag permutation importance. Added features are named `(segment)` and so on."""
+    rises = permutation_importance(prepare(train, configuration), configuration.growth, threads)
+    names = [name for name, _ in _inputs(train, configuration)]
+    return dict(zip(names, rises.tolist(), strict=True))
+
+
+def trees_to_settle(curve: Floats) -> int:
+    """The fewest trees from which on the error stays close to its last value."""
+    astray = np.flatnonzero(~(np.abs(curve - curve[-1]) <= SETTLED_WITHIN))
+    return min(int(astray.max(initial=-1)) + 2, len(curve))
+
+
+def prepare(survey: Survey, configuration: Configuration) -> Training:
+    kinds = [kind for _, kind in _inputs(survey, configuration)]
+    return Training(_rows(survey, configuration), kinds, survey.zones.coordinates, survey.n_zones)
+
+
+def feature_positions(survey: Survey, configuration: Configuration) -> Ints:
+    """Where a model's features lie in `with_segment(survey.features, ...)`."""
+    positions = [survey.feature_names.index(name) for name in configuration.features]
+    # A lone segment is a constant: it stands in where a forest would have no feature at all.
+    if survey.n_segments > 1 or not positions:
+        positions.append(len(survey.feature_names))
+    return np.array(positions)
+
+
+def with_segment(features: Floats, segment: Ints) -> Floats:
+    return np.column_stack([features, segment])
+
+
+def _inputs(survey: Survey, configuration: Configuration) -> list[tuple[str, FeatureKind]]:
+    known: list[tuple[str, FeatureKind]] = [
+        *zip(survey.feature_names, survey.feature_kinds, strict=True),
+        ("(segment)", "category"),
+    ]
+    inputs = [known[position] for position in feature_positions(survey, configuration)]
+    _, given = _ENDS[configuration.model]
+    return [*inputs, (f"({given})", "zone")] if given else inputs
+
+
+def _rows(survey: Survey, configuration: Configuration) -> Rows:
+    predicted, given = _ENDS[configuration.model]
+    positions = feature_positions(survey, configuration)
+    features = with_segment(survey.features, survey.segment)[:, positions]
+    if given:
+        features = np.column_stack([features, getattr(survey, given)])
+    return Rows(features, getattr(survey, predicted), survey.weight, survey.group)
+
+
+def _log_loss(oob: Assessment, weights: Floats, zones: int) -> float:
+    judged = oob.voters > 0
+    if not judged.any():
+        return np.nan
+    probability = oob.share_sum[judged] / oob.voters[judged]
+    mixed = (1 - UNIFORM_SHARE) * probability + UNIFORM_SHARE / zones
+    return float(np.average(-np.log(mixed), weights=weights[judged]))
+
+
+def _zone_totals(rows: Rows, assessment: Assessment, zones: int) -> tuple[Floats, Floats]:
+    judged = assessment.voters > 0
+    observed, predicted = (
+        np.bincount(zone[judged], rows.weights[judged], zones).astype(np.float64)
+        for zone in (rows.classes, assessment.predicted)
+    )
+    return observed, predicted
+
+
+def _regression(observed: Floats, predicted: Floats) -> tuple[float, float]:
+    """R² and slope of the least-squares line, with an intercept, of predicted on observed."""
+    x, y = observed - observed.mean(), predicted - predicted.mean()
+    return _ratio((x @ y) ** 2, (x @ x) * (y @ y)), _ratio(x @ y, x @ x)
+
+
+def _correlation_and_variance(oob: Assessment, weights: Floats) -> tuple[float, float]:
+    """ρ and σ² of a tree's probability for the true zone, over rows and pairs of their voters."""
+    # Both come from the same rows, so that ρ is at most 1; σ² alone needs only one voter.
+    paired = oob.voters > 1
+    used = paired if paired.any() else oob.voters > 0
+    if not used.any():
+        return np.nan, np.nan
+    count, total, squares = oob.voters[used], oob.share_sum[used], oob.square_sum[used]
+    shares = weights[used] / weights[used].sum()
+    mean = shares @ (total / count)
+    variance = max(float(shares @ (squares / count) - mean**2), 0.0)
+    if not paired.any():
+        return np.nan, variance
+    covariance = shares @ ((total**2 - squares) / (count * (count - 1))) - mean**2
+    return _ratio(covariance, variance), variance
+
+
+def _ratio(above: float, below: float) -> float:
+    return float(above / below) if below > 0 else np.nan
