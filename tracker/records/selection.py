@@ -27,6 +27,7 @@ class Candidate:
     values_hash: str
     terms: Mapping[str, str]
     """Each term's resolved expression, by term name."""
+    forced: Literal["in", "out"] | None = None
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,30 @@ A *column* is a term's place among all the candidates' terms.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 
 from tracker.arrays import Floats, Ints
 from tracker.data.design import Choices
+
+Layout = Mapping[str, range]
+"""Each variable's columns."""
+
+
+def lay_out(choices: Choices) -> Layout:
+    ends = accumulate(len(variable.terms) for variable in choices.variables)
+    return {
+        variable.name: range(end - len(variable.terms), end)
+        for variable, end in zip(choices.variables, ends, strict=True)
+    }
+
+
+def columns_of(layout: Layout, names: Iterable[str]) -> Ints:
+    return np.array([column for name in names for column in layout[name]], np.int64)
 
 
 @dataclass(frozen=True)
@@ -51,11 +67,7 @@ class Likelihood(ABC):
     def __init__(self, choices: Choices) -> None:
         self.choices = choices
         self.terms = [term for variable in choices.variables for term in variable.terms]
-        ends = np.cumsum([len(variable.terms) for variable in choices.variables], dtype=np.int64)
-        self.variable_columns = {
-            variable.name: range(end - len(variable.terms), end)
-            for variable, end in zip(choices.variables, ends.tolist(), strict=True)
-        }
+        self.layout = lay_out(choices)
         given = np.ones(choices.n_cases) if choices.weights is None else choices.weights
         self.weight_scale = float(given.sum() / (given @ given))
         self.weights: Floats = given * self.weight_scale
@@ -64,10 +76,6 @@ class Likelihood(ABC):
         # Σ w x and Σ w offset over the chosen alternatives; a layout fills them in.
         self.observed: Floats = np.zeros(len(self.terms))
         self.observed_offset = 0.0
-
-    def columns(self, variables: Iterable[str]) -> Ints:
-        listed = [column for name in variables for column in self.variable_columns[name]]
-        return np.array(listed, np.int64)
 
     @cached_property
     def whole(self) -> "Surface":

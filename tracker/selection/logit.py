@@ -9,7 +9,7 @@ import numpy as np
 from tracker.arrays import Floats
 from tracker.data.design import Choices
 from tracker.records.selection import Coefficient, Fit, Selection
-from tracker.selection.likelihood import Likelihood, Moments
+from tracker.selection.likelihood import Likelihood, Moments, columns_of
 from tracker.selection.long_likelihood import LongLikelihood
 from tracker.selection.newton import Failure, maximise
 from tracker.selection.zone_likelihood import ZoneLikelihood
@@ -37,8 +37,8 @@ def fit_logit(
     guess: Floats | None = None,
 ) -> Fit:
     """Maximum likelihood. `guess` holds a starting value for every column of `likelihood`."""
-    columns = likelihood.columns(selection)
-    owners = [name for name in selection for _ in likelihood.variable_columns[name]]
+    columns = columns_of(likelihood.layout, selection)
+    owners = [name for name in selection for _ in likelihood.layout[name]]
     free = np.array([at for at, name in enumerate(owners) if name not in fixed], np.int64)
     values = np.array([fixed.get(name, 0.0) for name in owners])
     surface = likelihood.surface(columns)

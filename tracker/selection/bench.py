@@ -1,0 +1,122 @@
+"""The workers' side of a search: the data they share, and the stateless calls made on it."""
+
+import math
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from tracker.arrays import Floats
+from tracker.data.design import Choices, Sample
+from tracker.errors import StudyError
+from tracker.records.selection import CONFIRMATION_DRAW, Fit, Selection
+from tracker.selection.asks import Forecast
+from tracker.selection.forecast import forecast_moves
+from tracker.selection.likelihood import Likelihood, Moments
+from tracker.selection.logit import fit_logit, penalty, prepare
+from tracker.selection.objectives import Objective
+from tracker.selection.samples import random_cases, sample_alternatives, take_cases
+
+_PREPARED_BYTES = 2_000_000_000
+"""Prepared draws are kept up to this size in all."""
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How draws 1, 2, ... are made. Draw r is the same for every selection."""
+
+    seed: int
+    share: float = 1.0
+    alternatives: int | None = None
+    live_draws: int = 1
+    """How many are in use at one time."""
+
+
+@dataclass
+class Bench:
+    choices: Choices
+    fixed: Mapping[str, float]
+    objective: str | Objective
+    """"aic", "bic", or a function."""
+    sampling: Sampling
+    _prepared: dict[int, Likelihood] = field(default_factory=dict, init=False)
+    _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Bench, (self.choices, self.fixed, self.objective, self.sampling)
+
+    def likelihood(self, draw: int) -> Likelihood:
+        with self._lock:
+            if draw not in self._prepared:
+                fresh = prepare(self._draw(draw))
+                fresh.null  # noqa: B018  (computed here, so that two threads do not both do it)
+                room = min(self.sampling.live_draws, _PREPARED_BYTES // max(fresh.nbytes, 1))
+                # Dropping the newest keeps the first replications, which every selection needs.
+                while self._prepared and len(self._prepared) >= room:
+                    self._prepared.popitem()
+                self._prepared[draw] = fresh
+            return self._prepared[draw]
+
+    def _draw(self, draw: int) -> Choices:
+        role = Sample.CONFIRMATION if draw == CONFIRMATION_DRAW else Sample.ESTIMATION
+        choices = take_cases(self.choices, np.flatnonzero(self.choices.sample == role))
+        if draw <= 0:
+            return choices
+        generator = np.random.default_rng([self.sampling.seed, 0, draw])
+        choices = take_cases(choices, random_cases(choices, self.sampling.share, generator))
+        if self.sampling.alternatives is None:
+            return choices
+        return sample_alternatives(choices, self.sampling.alternatives, generator)
+
+    def penalty(self, draw: int) -> float:
+        criterion = self.objective if isinstance(self.objective, str) else "aic"
+        return penalty(criterion, self.likelihood(draw))
+
+
+@dataclass(frozen=True)
+class FitTask:
+    draw: int
+    selection: Selection
+    guess: Floats | None = None
+    reused: Fit | None = None
+    """The same fit from another search; only its objective is left to compute."""
+
+    def run(self, bench: Bench) -> tuple[Fit, float | None]:
+        likelihood = bench.likelihood(self.draw)
+        fit = self.reused or fit_logit(likelihood, self.selection, bench.fixed, self.guess)
+        if fit.status != "ok" or self.draw == CONFIRMATION_DRAW:
+            return fit, None
+        if isinstance(bench.objective, str):
+            return fit, fit.bic if bench.objective == "bic" else fit.aic
+        try:
+            value = bench.objective(fit, likelihood)
+        except StudyError:
+            raise
+        except (Exception, SystemExit) as error:
+            reason = f"the objective raised {error!r}"
+        else:
+            if math.isfinite(value):
+                return fit, value
+            reason = f"the objective returned {value}"
+        return replace(fit, status="objective_failed", reason=reason), None
+
+
+@dataclass(frozen=True)
+class RankTask:
+    draw: int
+    present: Selection
+    absent: Selection
+    at: Floats
+
+    def run(self, bench: Bench) -> tuple[Moments, Forecast]:
+        likelihood = bench.likelihood(self.draw)
+        moments = likelihood.whole.moments(self.at)
+        cost = bench.penalty(self.draw)
+        layout = likelihood.layout
+        return moments, forecast_moves(layout, self.present, self.absent, self.at, moments, cost)
+
+
+def run_task(bench: Bench, task: FitTask | RankTask) -> Any:
+    return task.run(bench)
