@@ -14,6 +14,7 @@ from tracker.errors import StudyError
 from tracker.records.selection import CONFIRMATION_DRAW, Fit, Selection
 from tracker.selection.asks import Forecast
 from tracker.selection.forecast import forecast_moves
+from tracker.selection.lasso import PathPoint, PathSettings, penalised_path
 from tracker.selection.likelihood import Likelihood, Moments
 from tracker.selection.logit import fit_logit, penalty, prepare
 from tracker.selection.objectives import Objective
@@ -75,7 +76,7 @@ class Bench:
         return penalty(criterion, self.likelihood(draw))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FitTask:
     draw: int
     selection: Selection
@@ -103,7 +104,7 @@ class FitTask:
         return replace(fit, status="objective_failed", reason=reason), None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RankTask:
     draw: int
     present: Selection
@@ -118,5 +119,17 @@ class RankTask:
         return moments, forecast_moves(layout, self.present, self.absent, self.at, moments, cost)
 
 
-def run_task(bench: Bench, task: FitTask | RankTask) -> Any:
+@dataclass(frozen=True)
+class PathTask:
+    draw: int
+    settings: PathSettings
+
+    def run(self, bench: Bench) -> list[PathPoint]:
+        return penalised_path(bench.likelihood(self.draw), self.settings, bench.fixed)
+
+
+Task = FitTask | RankTask | PathTask
+
+
+def run_task(bench: Bench, task: Task) -> Any:
     return task.run(bench)

@@ -11,7 +11,7 @@ from tracker.arrays import Floats
 from tracker.records.search import new_run_id
 from tracker.records.selection import Evaluation, Fit, Selection
 from tracker.selection.asks import Ask, Forecast, Rank, Score, Verdict
-from tracker.selection.bench import FitTask, RankTask
+from tracker.selection.bench import FitTask, RankTask, Task
 from tracker.selection.forecast import warm_start
 from tracker.selection.likelihood import Layout, Moments, columns_of
 from tracker.selection.logit import estimates
@@ -21,7 +21,7 @@ from tracker.selection.trail import fails_gate
 _GUIDES = 128
 _AT_FAULT = 3.0
 
-Execute = Callable[[Sequence[FitTask | RankTask]], Iterable[tuple[Any, Any]]]
+Execute = Callable[[Sequence[Task]], Iterable[tuple[Any, Any]]]
 """Runs tasks, and yields each with its result in any order."""
 
 

@@ -1,17 +1,16 @@
 """The modeller's constraints on which variables may stand together."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from difflib import get_close_matches
 
 from tracker.errors import StudyError
 from tracker.records.selection import Selection
+from tracker.wording import suggestion
 
 
 def require_candidates(names: Iterable[str], candidates: Sequence[str], key: str) -> None:
     for name in names:
         if name not in candidates:
-            nearest = get_close_matches(name, candidates, n=1)
-            mend = f"Did you mean '{nearest[0]}'?" if nearest else f"Use: {', '.join(candidates)}."
+            mend = suggestion(name, candidates)
             raise StudyError(f"{key} names '{name}', which is not a candidate. {mend}")
 
 
