@@ -1,0 +1,92 @@
+"""Turns the text factors of a variable into one term per level."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from itertools import product
+
+from tracker.data import limits
+from tracker.data.expressions.evaluate import Evaluator, find_level, never_holds
+from tracker.data.expressions.nodes import (
+    PRODUCTS,
+    Call,
+    Constant,
+    Node,
+    call,
+    number_label,
+    text_factors,
+    write,
+)
+from tracker.data.expressions.operations import as_text, band_labels
+from tracker.errors import StudyError
+
+
+def expand(name: str, node: Node, levels_of: Callable[[Node], list[str]]) -> dict[str, Node]:
+    """The variable's terms by name. A variable without text is one term of the same name."""
+    texts = list(dict.fromkeys(text_factors(node)))
+    if not texts:
+        return {name: node}
+    sets = [_dummies(text, levels_of(text)) for text in texts]
+    limits.LEVELS.check(math.prod(map(len, sets)), "The product of its texts")
+    return {
+        f"{name}[{', '.join(levels)}]": _with_factors(
+            node, {text: set_[level] for text, set_, level in zip(texts, sets, levels, strict=True)}
+        )
+        for levels in product(*sets)
+    }
+
+
+def level_order(label: str) -> tuple[float, str]:
+    """Numbers by size, then words by their characters."""
+    number = _number(label)
+    return (math.inf if number is None else number, label)
+
+
+def _number(label: str) -> float | None:
+    try:
+        number = float(label)
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+def _dummies(text: Node, levels: Sequence[str]) -> dict[str, Node]:
+    """A 0/1 expression for each level but the base. A lone level stays, as a constant."""
+    limits.LEVELS.check(len(levels), write(text))
+    base = None
+    if isinstance(text, Call) and text.function == "category":
+        text, *given = text.arguments
+        base = as_text(Evaluator().value(given[0])).levels[0] if given else None
+    if isinstance(text, Call) and text.function == "cut":
+        dummies = {label: band for label, band in _bands(text).items() if label in levels}
+    else:
+        ordered = sorted(levels, key=level_order)
+        dummies = {
+            label: call("==", text, Constant(literal))
+            for label, literal in zip(ordered, _literals(ordered), strict=True)
+        }
+    if base is None:
+        left_out = next(iter(dummies), None)
+    elif (left_out := find_level(base, levels)) is None:
+        raise StudyError(f"In the estimation rows, {never_holds(text, base, list(dummies))}")
+    return {label: dummy for label, dummy in dummies.items() if label != left_out} or dummies
+
+
+def _literals(levels: list[str]) -> Sequence[float | str]:
+    """Numbers if no spelling is lost, so that an exported `cars == 2` suits a number column."""
+    numbers = [number for number in map(_number, levels) if number is not None]
+    return numbers if list(map(number_label, numbers)) == levels else levels
+
+
+def _bands(cut: Call) -> dict[str, Node]:
+    value, *edges = cut.arguments
+    above = [call(">=", value, edge) for edge in edges]
+    below = [call("<", value, edge) for edge in edges]
+    inner = [call("and", low, high) for low, high in zip(above, below[1:], strict=False)]
+    labels = band_labels([float(Evaluator().numbers(edge)) for edge in edges])
+    return dict(zip(labels, [below[0], *inner, above[-1]], strict=True))
+
+
+def _with_factors(node: Node, dummies: Mapping[Node, Node]) -> Node:
+    if isinstance(node, Call) and node.function in PRODUCTS:
+        return call(node.function, *(_with_factors(factor, dummies) for factor in node.arguments))
+    return dummies.get(node, node)

@@ -1,0 +1,30 @@
+"""The largest inputs accepted. Each lies above real use and is refused before the work starts."""
+
+from dataclasses import dataclass
+
+from tracker.errors import DataError
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A ceiling on a count, and what to do about it."""
+
+    most: int
+    unit: str
+    mend: str
+
+    def check(self, count: int, subject: str) -> None:
+        if count > self.most:
+            raise DataError(
+                f"{subject} has {count:,} {self.unit}, and the limit is {self.most:,}. {self.mend}"
+            )
+
+
+ZONES = Limit(10_000, "zones", "Merge zones, or see that the zone column holds zone ids.")
+ROWS = Limit(50_000_000, "rows", "Draw a sample of the cases.")
+VARIABLES = Limit(2_000, "variables", "Split the candidates between studies.")
+LEVELS = Limit(1_000, "levels", "Group the levels, or band a number with cut().")
+TERMS = Limit(5_000, "terms", "Offer fewer dummies.")
+DEPTH = Limit(100, "nested operations", "Compute part of it as a column of the table.")
+PARTS = Limit(5_000, "parts", "Compute part of it as a column of the table.")
+CHARACTERS = Limit(50_000, "characters", "Compute part of it as a column of the table.")
