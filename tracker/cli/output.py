@@ -42,7 +42,7 @@ def print_table(frame: pd.DataFrame, format: str, columns: Sequence[str] | None 
 
 def print_sections(sections: Mapping[str, pd.DataFrame], format: str) -> None:
     """Print titled tables: in JSON one object, in CSV one table with a `section` column."""
-    from tracker.store.queries.sections import stack_sections
+    from tracker.store.queries.sections import PAIRS, stack_sections
 
     if format == "json":
         print_json(sections)
@@ -51,8 +51,8 @@ def print_sections(sections: Mapping[str, pd.DataFrame], format: str) -> None:
     else:
         filled = [(title, frame) for title, frame in sections.items() if not frame.empty]
         for position, (title, frame) in enumerate(filled):
-            print_title(title, first=position == 0)
-            print_text(frame)
+            print_title(title.replace("_", " "), first=position == 0)
+            print_text(frame, header=list(frame.columns) != PAIRS)
 
 
 def print_object(fields: Mapping[str, Any], format: str) -> None:

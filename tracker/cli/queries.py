@@ -1,0 +1,181 @@
+"""Commands that answer from the store alone: list, show, compare and sql."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tracker.cli.options import Format, FormatOption, IdArgument, PlotOption, StoreOption
+from tracker.cli.output import print_object, print_sections, print_table, remark, say
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from tracker.store.database import Database
+
+SectionOption = Annotated[
+    str | None, typer.Option("--section", metavar="NAME", help="Print one of the tables alone.")
+]
+APART = "The groups differ in data or objective, so their scores cannot be compared."
+# What the table form leaves out of a section. CSV and JSON hold everything.
+BRIEF = {
+    "candidates": ["variable", "kind", "forced", "expression"],
+    "matrices": ["estimator", "log_loss", "srmse", "cpc", "mean_distance", "run_id"],
+    "forests": ["model", "features_per_split", "min_leaf", "oob_error", "test_error", "run_id"],
+}
+
+
+def reading(store: str | None) -> Database:
+    from tracker.store.database import Database
+
+    return Database.open(store, write=False)
+
+
+def draw(db: Database, name: str, refs: Sequence[str], plot: Path | None, **options: Any) -> None:
+    if plot is not None:
+        from tracker.report.pictures import save_picture
+
+        save_picture(db, name, refs, plot, **options)
+        say(f"Wrote {plot}")
+
+
+def with_short_ids(frame: pd.DataFrame) -> pd.DataFrame:
+    from tracker.store.lookup import short_id
+
+    return frame.assign(run_id=frame["run_id"].map(short_id, na_action="ignore"))
+
+
+def list_searches(
+    study: Annotated[str | None, typer.Option(help="Part of the study's name.")] = None,
+    note: Annotated[str | None, typer.Option(help="Part of the note.")] = None,
+    status: Annotated[
+        str | None, typer.Option(help="running, finished, interrupted or failed.")
+    ] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Started on or after, in UTC: 2026-03-31.")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Started on or before, in UTC.")
+    ] = None,
+    store: StoreOption = None,
+    format: FormatOption = Format.table,
+) -> None:
+    """List past searches."""
+    from tracker.store.queries import searches
+
+    with reading(store) as db:
+        found = searches.list_searches(db, study, note, status, since, until)
+    if format != Format.table:
+        print_table(found, format)
+    elif found.empty:
+        remark("No search matches." if any((study, note, status, since, until)) else "No searches.")
+    else:
+        names = {"search_id": "id", "objective_name": "objective", "best_objective": "best"}
+        found = found.rename(columns=names).assign(date=found["started_at"].dt.date)
+        columns = ["id", "study", "method", "status", "objective", "best", "date", "note"]
+        print_table(found, format, columns)
+
+
+def brief(title: str, frame: pd.DataFrame) -> pd.DataFrame:
+    """A section of `show` as the table form prints it."""
+    if title in BRIEF:
+        frame = frame[BRIEF[title]]
+    elif title == "settings":
+        # The table of candidates has the expressions already.
+        frame = frame[~frame["item"].str.fullmatch(r"variables\.\w+(\.expr)?")]
+    elif "term" in frame and frame["variable"].is_unique:
+        frame = frame.drop(columns=["variable", "variable_p_value"])
+    elif "term" in frame:
+        frame = frame.drop(columns="variable").rename(columns={"variable_p_value": "joint_p"})
+    frame = frame.dropna(axis="columns", how="all")
+    return with_short_ids(frame) if "run_id" in frame else frame
+
+
+def print_chosen(sections: Mapping[str, pd.DataFrame], section: str | None, format: Format) -> None:
+    from tracker.store.queries.sections import pick_section
+
+    if section is None:
+        print_sections(sections, format)
+    else:
+        print_table(pick_section(sections, section), format)
+
+
+def show(
+    id: IdArgument,
+    section: SectionOption = None,
+    store: StoreOption = None,
+    format: FormatOption = Format.table,
+) -> None:
+    """Show one search or run in full."""
+    from tracker.store.queries.models import OPTIMISM
+    from tracker.store.queries.sections import as_sections
+    from tracker.store.queries.show import describe, was_selected
+
+    with reading(store) as db:
+        description = describe(db, id)
+    sections = as_sections(description)
+    if section is None and format == Format.json:
+        print_object(description, format)
+    elif section is None and format == Format.table:
+        print_sections({title: brief(title, frame) for title, frame in sections.items()}, format)
+    else:
+        print_chosen(sections, section, format)
+    if was_selected(description) and section in (None, "coefficients"):
+        honest = " Those of the confirmation sample are not." * ("confirmation" in description)
+        remark(OPTIMISM + honest)
+
+
+def compare(
+    ids: Annotated[
+        list[str],
+        typer.Argument(metavar="ID ID...", help="Searches' numbers or names, or run ids."),
+    ],
+    section: SectionOption = None,
+    plot: PlotOption = None,
+    store: StoreOption = None,
+    format: FormatOption = Format.table,
+) -> None:
+    """Put searches or runs side by side, and test nested models."""
+    from tracker.store.queries.compare import compare_subjects, read_subjects
+    from tracker.store.queries.models import OPTIMISM
+
+    with reading(store) as db:
+        subjects = read_subjects(db, ids)
+        sections = compare_subjects(db, subjects)
+        if format == Format.table:
+            sections = {title: readable(title, frame) for title, frame in sections.items()}
+        print_chosen(sections, section, format)
+        if len({subject.scale for subject in subjects}) > 1:
+            remark(APART)
+        if any(subject.is_selected for subject in subjects):
+            remark(OPTIMISM)
+        draw(db, "compare", ids, plot)
+
+
+def readable(title: str, frame: pd.DataFrame) -> pd.DataFrame:
+    """A section of `compare` as the table form prints it."""
+    from tracker.store.lookup import short_id
+
+    if title == "summary":
+        frame = frame.copy()
+        hashes = frame["item"].isin(["run_id", "data_hash"])
+        frame.iloc[hashes.to_numpy(), 1:] = frame[hashes].iloc[:, 1:].map(short_id, "ignore")
+    return frame.dropna(axis="columns", how="all") if title == "tests" else frame
+
+
+def sql(
+    statement: Annotated[str, typer.Argument(metavar="QUERY", help="One SELECT statement.")],
+    store: StoreOption = None,
+    format: FormatOption = Format.table,
+) -> None:
+    """Run your own query. It cannot write."""
+    from tracker.store.queries.sql import run_sql
+
+    with reading(store) as db:
+        print_table(run_sql(db, statement), format)
+
+
+COMMANDS = {"list": list_searches, "show": show, "compare": compare, "sql": sql}
