@@ -167,7 +167,7 @@ class SurveyChain(Chain):
         features, weight = self.survey.features[picked], self.survey.weight[picked]
         segment, group = self.survey.segment[picked], self.group[picked]
         flows = self._flows(features, weight, segment, group, self.unseen)
-        stranded = ~flows.vote.any(axis=(1, 2))[segment]
+        stranded = flows.vote.sum(axis=(1, 2))[segment] == 0
         if stranded.any():
             rest = self.flows(features[stranded], weight[stranded], segment[stranded])
             flows = Flows(flows.expected + rest.expected, flows.vote + rest.vote)

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from tracker.arrays import Floats, Ints
 from tracker.od.forest.coding import Codes
 from tracker.od.forest.compiling import kernel, part
-from tracker.od.forest.splitting import NO_SPLIT, Node, Positions, Size, best_split, make_node
-from tracker.od.forest.tree import COLUMN, LEFT, RIGHT, THRESHOLD, Indices, Leaves
+from tracker.od.forest.splitting import NO_SPLIT, Node, Size, best_split, make_node
+from tracker.od.forest.tree import COLUMN, LEFT, RIGHT, THRESHOLD, Indices, Leaves, Positions
 
 _HIGHEST = np.iinfo(np.uint16).max
 _MASK_BITS = 63

@@ -1,13 +1,13 @@
 """A grown forest: its predictions, and its form as plain arrays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tracker.arrays import Flags, Floats
+from tracker.arrays import Flags, Floats, Ints
 from tracker.od.forest.coding import Codes, Column, encode
 from tracker.od.forest.threads import in_order
 from tracker.od.forest.tree import Leaves, Tree
@@ -31,14 +31,19 @@ class Forest:
         return votes
 
     def probabilities(self, features: Floats, threads: int) -> Floats:
-        codes = encode(self.columns, features)
-        result = np.empty((len(codes), self.n_classes))
-
-        def fill(block: slice) -> None:
-            result[block] = self.vote(codes[block]).probabilities()
-
-        list(in_order(fill, blocks(len(codes), self.n_classes), threads))
+        result = np.empty((len(features), self.n_classes))
+        for block, votes in self._votes_by_block(features, threads):
+            result[block] = votes.sums / votes.sums.sum(axis=1, keepdims=True, dtype=np.float64)
         return result
+
+    def likeliest(self, features: Floats, threads: int) -> Ints:
+        counted = self._votes_by_block(features, threads)
+        return np.concatenate([votes.sums.argmax(axis=1) for _, votes in counted])
+
+    def _votes_by_block(self, features: Floats, threads: int) -> Iterator[tuple[slice, Votes]]:
+        codes = encode(self.columns, features)
+        parts = blocks(len(codes), self.n_classes)
+        return in_order(lambda block: (block, self.vote(codes[block])), parts, threads)
 
     def arrays(self, prefix: str) -> Arrays:
         ragged: dict[str, list[NDArray[Any]]] = {

@@ -4,7 +4,7 @@ A split scores Σ left² / Σ left + Σ right² / Σ right over the class weight
 larger, the lower the weighted Gini impurity.
 """
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +12,7 @@ from numpy.typing import NDArray
 from tracker.arrays import Floats
 from tracker.od.forest.coding import Codes
 from tracker.od.forest.compiling import part
-from tracker.od.forest.tree import Indices
-
-Positions: TypeAlias = NDArray[np.uint32]
+from tracker.od.forest.tree import Indices, Positions
 
 NO_SPLIT = -1.0
 _TABLE_CELLS = 1 << 16

@@ -12,8 +12,7 @@ from tracker.od.forest.coding import Codes, distinct_rows, encode, learn_columns
 from tracker.od.forest.compiling import kernel
 from tracker.od.forest.growing import Bag, grow
 from tracker.od.forest.ordering import find_cells, rank_levels
-from tracker.od.forest.splitting import Positions
-from tracker.od.forest.tree import Tree
+from tracker.od.forest.tree import Positions, Tree
 
 
 @dataclass(frozen=True, eq=False)

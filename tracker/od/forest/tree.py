@@ -10,6 +10,7 @@ from tracker.od.forest.coding import Codes
 from tracker.od.forest.compiling import kernel
 
 Indices: TypeAlias = NDArray[np.int32]
+Positions: TypeAlias = NDArray[np.uint32]
 Shares: TypeAlias = NDArray[np.float32]
 
 COLUMN, THRESHOLD, LEFT, RIGHT = range(4)
@@ -49,8 +50,8 @@ def _descend(
     ranks: Codes,
     splits: Indices,
     codes: Codes,
-    rows: NDArray[np.uint32],
-    nodes: NDArray[np.uint32],
+    rows: Positions,
+    nodes: Positions,
     found: Indices,
 ) -> None:
     """A batch of rows steps down together and without branches, so that their loads overlap."""

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tracker.arrays import Floats, Ints
 from tracker.od.forest.compiling import kernel
-from tracker.od.forest.tree import SKIPPED, Indices, Leaves, Shares
+from tracker.od.forest.tree import SKIPPED, Indices, Leaves, Positions, Shares
 
 _BLOCK_CELLS = 1 << 19
 
@@ -38,12 +37,6 @@ class Votes:
         spans = np.empty((len(found), 3), np.uint32)
         _add(leaves, found, spans, self.sums, self.voters, self.leader)
 
-    def probabilities(self) -> Floats:
-        """Zero in rows on which no tree had a say."""
-        totals = self.sums.sum(axis=1, keepdims=True, dtype=np.float64)
-        probabilities: Floats = self.sums / np.where(totals > 0, totals, 1)
-        return probabilities
-
 
 def blocks(rows: int, classes: int) -> Iterator[slice]:
     """Stretches of rows whose votes fit in the cache; the same for any number of threads."""
@@ -53,7 +46,7 @@ def blocks(rows: int, classes: int) -> Iterator[slice]:
 
 @kernel
 def _add(
-    leaves: Leaves, found: Indices, spans: Ints, sums: Shares, voters: Indices, leader: Indices
+    leaves: Leaves, found: Indices, spans: Positions, sums: Shares, voters: Indices, leader: Indices
 ) -> None:
     # Looking up all the leaves first, with no branch, lets the cache misses overlap.
     count = 0
