@@ -9,6 +9,7 @@ from tracker.od.cells import cell_of, rescaled, tally
 
 # Twentieths of the trips, and finer in the tail, where the distances spread most.
 _BAND_QUANTILES = np.r_[np.arange(1, 20) / 20, 0.975, 0.99, 0.997]
+_FEWEST_TRIPS_PER_BAND = 10
 _ADDED_TRIPS_PER_ZONE = 0.5
 _SHRINKAGE_TRIPS = 3
 _ROUNDS = 200
@@ -22,10 +23,12 @@ def distance_bands(survey: Survey) -> Ints:
     """
     if survey.distance is None:
         return 1 - np.eye(survey.n_zones, dtype=np.int64)
-    travelled = survey.distance[survey.origin, survey.destination]
-    edges = np.unique(np.quantile(travelled, _BAND_QUANTILES, method="lower"))
+    travelled = np.sort(survey.distance[survey.origin, survey.destination])
+    step = min(_FEWEST_TRIPS_PER_BAND, len(travelled) // 30 + 1)
+    ranks = (_BAND_QUANTILES * len(travelled)).astype(np.int64) // step * step
+    edges = np.unique(travelled[np.append(ranks[ranks > 0], -1)])
     # An edge sits just above its trip, so that rounding moves no equal distance across it.
-    return np.searchsorted(edges[edges < travelled.max()] * (1 + 1e-9), survey.distance)
+    return np.searchsorted(edges * (1 + 1e-9), survey.distance)
 
 
 def relative_weights(survey: Survey) -> Floats:
@@ -36,7 +39,7 @@ def relative_weights(survey: Survey) -> Floats:
 def smoothed_counts(survey: Survey, bands: Ints) -> Floats:
     """The surveyed trips, plus half a trip per zone spread with the survey's distance decay.
 
-    The added trips leave no zone or band empty, and do not lengthen the trips as an even
+    The added trips leave no cell empty, and do not lengthen the trips as an even
     spread would.
     """
     weights = relative_weights(survey)

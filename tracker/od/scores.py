@@ -8,8 +8,8 @@ import numpy as np
 from tracker.arrays import Floats
 from tracker.data.survey import Survey
 from tracker.od.cells import cell_of, rescaled, segments_of, tally
+from tracker.od.sweep import UNIFORM_SHARE
 
-UNIFORM_SHARE = 0.001
 _RESAMPLES = 1000
 _INTERVAL = (0.025, 0.975)
 _LENGTH_BANDS = 20

@@ -1,0 +1,96 @@
+"""Flows between districts, and their intervals from resampled households."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tracker.arrays import Floats, Ints
+from tracker.data.survey import Survey
+from tracker.od.cells import cell_of, rescaled
+from tracker.od.split import deal_households
+
+_GROUPS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class FlowIntervals:
+    """Trips, each of shape (districts, districts)."""
+
+    estimate: Floats
+    low: Floats
+    high: Floats
+
+
+def sum_to_districts(matrix: Floats, district: Ints) -> Floats:
+    """Shape (districts, districts). `district` gives each zone's, as a code from 0."""
+    districts = int(district.max()) + 1
+    sums = np.bincount((district[:, None] * districts + district).ravel(), matrix.ravel())
+    return sums.astype(np.float64).reshape(districts, districts)
+
+
+def group_sums(survey: Survey, seed: int) -> Floats:
+    """The expanded trips of 100 random groups of households: all that intervals need.
+
+    A row holds a group, a segment, a cell of the flattened matrix, and the trips there. It has no
+    household's id or attributes.
+    """
+    group = deal_households(survey, _GROUPS, np.random.default_rng(seed))
+    shape = (_GROUPS, survey.n_segments, survey.n_zones**2)
+    keys = np.ravel_multi_index((group, survey.segment, cell_of(survey)), shape)
+    keys, position = np.unique(keys, return_inverse=True)
+    return np.column_stack([*np.unravel_index(keys, shape), np.bincount(position, survey.weight)])
+
+
+def flow_intervals(
+    matrix: Floats,
+    sums: Floats,
+    district: Ints | None = None,
+    *,
+    segments: Ints | None = None,
+    level: float = 0.9,
+) -> FlowIntervals:
+    """Intervals for the true flows between districts, or between zones if there are none.
+
+    `matrix` estimates the trips of `segments` (all if None), and `sums` is `group_sums` of its
+    survey. A smoothed estimate is biased, and resampling it would not show that. So the interval
+    is the unbiased expanded survey's, stretched where needed to hold the estimate.
+    """
+    if district is None:
+        district = np.arange(len(matrix))
+    estimate = sum_to_districts(matrix, district)
+    groups = int(sums[:, 0].max()) + 1
+    if segments is not None:
+        sums = sums[np.isin(sums[:, 1], segments)]
+    if groups < 2 or not len(sums):
+        return FlowIntervals(estimate, np.zeros(estimate.shape), np.full(estimate.shape, np.inf))
+    origin, destination = np.divmod(sums[:, 2].astype(np.int64), len(matrix))
+    pair = district[origin] * len(estimate) + district[destination]
+    trips = rescaled(sums[:, 3], matrix.sum())
+    seen, total, variance = _jackknife(pair, sums[:, 0].astype(np.int64), trips, groups)
+
+    # What one household typically adds to a flow; half of it is Jeffreys' prior for a count.
+    lump = max(float(np.mean(variance / total)), float(trips.min()))
+    low = np.zeros(estimate.size)
+    high = np.full(estimate.size, _gamma_quantile(lump / 2, lump**2 / 2, (1 + level) / 2))
+    for bound, chance in ((low, (1 - level) / 2), (high, (1 + level) / 2)):
+        bound[seen] = _gamma_quantile(total + lump / 2, variance + lump**2 / 2, chance)
+    return FlowIntervals(
+        estimate,
+        np.minimum(low.reshape(estimate.shape), estimate),
+        np.maximum(high.reshape(estimate.shape), estimate),
+    )
+
+
+def _jackknife(pair: Ints, group: Ints, trips: Floats, groups: int) -> tuple[Ints, Floats, Floats]:
+    """The pairs with trips, their totals, and the variance from leaving out each group in turn."""
+    keys, position = np.unique(pair * groups + group, return_inverse=True)
+    by_group = np.bincount(position, trips)
+    seen, position = np.unique(keys // groups, return_inverse=True)
+    total, squares = (np.bincount(position, by_group**n).astype(np.float64) for n in (1, 2))
+    return seen, total, np.maximum(groups * squares - total**2, 0) / (groups - 1)
+
+
+def _gamma_quantile(mean: Floats | float, variance: Floats | float, chance: float) -> Floats:
+    from scipy.special import gammaincinv
+
+    return np.asarray(gammaincinv(mean**2 / variance, chance) * variance / mean)
