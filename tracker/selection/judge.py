@@ -1,7 +1,7 @@
 """The driver's side of a logit search: turns questions into fits, and fits into verdicts."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import fmean, median
 from typing import Any, Protocol
 
@@ -167,7 +167,7 @@ class Judge:
         tasks, origins = [], {}
         for place, key in keys.items():
             found = reusable.get(key)
-            tasks.append(FitTask(*place, guesses[place], _estimation(found.fit) if found else None))
+            tasks.append(FitTask(*place, guesses[place], found.fit if found else None))
             origins[place] = (key, found.run_id if found else None)
         return tasks, origins
 
@@ -201,8 +201,3 @@ class Judge:
             doubts = {name: median(own[name] for own in by_draw) for name in selection}
         admissible = standards.objection(selection, doubts) is None
         return Verdict(selection, each[0].run_id, fmean(objectives), admissible, doubts)
-
-
-def _estimation(fit: Fit) -> Fit:
-    """A stored fit, without what another search's objective made of it."""
-    return replace(fit, status="ok", reason=None) if fit.status == "objective_failed" else fit

@@ -11,7 +11,7 @@ def require_candidates(names: Iterable[str], candidates: Sequence[str], key: str
     for name in names:
         if name not in candidates:
             mend = suggestion(name, candidates)
-            raise StudyError(f"{key} names '{name}', which is not a candidate. {mend}")
+            raise StudyError(f"{key} names '{name}', which is not a candidate.{mend}")
 
 
 class Rules:

@@ -1,11 +1,14 @@
 """The `[variables]` and `[search]` sections of a selection study."""
 
-from typing import Annotated, Any, Literal
+import re
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, FiniteFloat, PositiveInt, model_validator
+from pydantic import Field, FiniteFloat, PositiveInt, field_validator, model_validator
 
 from tracker.study.base import Settings
+from tracker.wording import suggestion
 
+_OBJECTIVES = ("aic", "bic", "holdout", "calibration")
 Share = Annotated[float, Field(gt=0, lt=1)]
 Level = Annotated[float, Field(gt=0, le=1)]
 
@@ -32,6 +35,12 @@ class Replications(Settings):
     first: PositiveInt = 2
     more: Annotated[int, Field(ge=0)] = 10
 
+    @model_validator(mode="after")
+    def _samples_something(self) -> Self:
+        if self.households == 1 and self.alternatives is None:
+            raise ValueError("needs households (a share below 1), alternatives (a count), or both")
+        return self
+
 
 class SearchSettings(Settings):
     """How to search. `docs/studies.md` explains each key."""
@@ -39,7 +48,7 @@ class SearchSettings(Settings):
     method: Literal["ils", "paper", "exhaustive", "lasso", "elastic_net"] = "ils"
     objective: str = "aic"
     starts: PositiveInt | Annotated[tuple[tuple[str, ...], ...], Field(min_length=1)] = 10
-    start_from: str | None = None
+    start_from: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
     max_p: Level = 0.05
     start_max_p: Level = 0.10
     perturbations: Annotated[int, Field(ge=0)] = 3
@@ -54,6 +63,29 @@ class SearchSettings(Settings):
     elasticities: bool = False
     l1_ratio: Level = 0.5
     path_length: Annotated[int, Field(ge=2)] = 100
+
+    @field_validator("objective")
+    @classmethod
+    def _is_known(cls, name: str) -> str:
+        if name.lower() in _OBJECTIVES:
+            return name.lower()
+        if re.fullmatch(r"[\w.]+:[\w.]+", name):
+            return name
+        raise ValueError(
+            f"should be {', '.join(_OBJECTIVES)} or package.module:function, not '{name}'."
+            + suggestion(name, _OBJECTIVES)
+        )
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        is_local = self.method in ("ils", "paper")
+        if self.replications is not None and (self.resamples or not is_local):
+            raise ValueError("takes replications only with method ils or paper, and no resamples")
+        if not is_local and (self.start_from is not None or not isinstance(self.starts, int)):
+            raise ValueError(f"has method {self.method}, which takes no starts of your own")
+        if self.holdout_share + (self.confirmation or 0) >= 1:
+            raise ValueError("leaves no cases to estimate on: lower holdout or confirmation")
+        return self
 
     @property
     def holdout_share(self) -> float:
