@@ -122,7 +122,7 @@ def time_ranger(X: Any, y: Any, trees: int, threads: int) -> Timing:
 
 
 def compare(zones: int, model: ForestModel, trees: int, threads: int) -> dict[str, Any]:
-    """One table row: each program's time per tree and OOB error, and our lead on the faster peer."""
+    """Each program's time per tree and OOB error, and our lead on the faster peer."""
     X, y = plain_problem(load_nantes(zones), model)
     programs = {"ours": time_ours, "scikit_learn": time_scikit_learn}
     if shutil.which("Rscript"):
