@@ -90,7 +90,7 @@ def _complete(
 def _long_loaders(
     table: Table, source: SkimSource, zones: Sequence[str], problems: Problems
 ) -> Loaders:
-    ends = [_end_column(table, end, getattr(source, end)) for end in _END_NAMES]
+    ends = [_required_end(table, end, getattr(source, end)) for end in _END_NAMES]
     origin, destination = (_end_positions(table, end, source, zones, problems) for end in ends)
     inside = (origin >= 0) & (destination >= 0)
     pairs = (origin * len(zones) + destination)[inside]
@@ -107,14 +107,20 @@ def _long_loaders(
     return {column: partial(load, column) for column in table.columns if column not in ends}
 
 
-def _end_column(table: Table, end: str, given: str | None) -> str:
+def end_column(table: Table, end: str) -> str | None:
+    """The column that has one of the usual names for "origin" or for "destination"."""
+    return next(filter(None, map(table.find, _END_NAMES[end])), None)
+
+
+def _required_end(table: Table, end: str, given: str | None) -> str:
     if given is not None:
         return table.require(given, f"data.skims.{end}")
-    if found := next(filter(None, map(table.find, _END_NAMES[end])), None):
+    if found := end_column(table, end):
         return found
     raise DataError(
         f"{table.name} has no column '{end}'; it has {listing(table.columns)}. A table of skims "
-        f'has one row per pair of zones. Name the column with skims = {{ path = ..., {end} = "..." }}.'
+        "has one row per pair of zones. Name the column with "
+        f'skims = {{ path = ..., {end} = "..." }}.'
     )
 
 

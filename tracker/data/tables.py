@@ -13,7 +13,7 @@ import pandas as pd
 from tracker.arrays import Flags, Floats, Ints
 from tracker.data import cells
 from tracker.data.columns import AmbiguousNumberError, Column, Numbers
-from tracker.data.formats.files import locate, read_file
+from tracker.data.formats.files import is_workbook, locate, read_file
 from tracker.data.formats.layout import FormatError, RawTable
 from tracker.data.formats.typed import read_frame
 from tracker.errors import DataError
@@ -35,6 +35,8 @@ def read_table(source: Any, role: str, study: Study | None = None) -> "Table":
 
 def open_table(source: TableSource, role: str, folder: Path | None) -> "Table":
     name = f"the {role} DataFrame" if source.is_frame else source.path
+    if source.sheet is not None and not source.is_frame and is_workbook(source.path):
+        name += f" (sheet {source.sheet})"
     try:
         if source.is_frame:
             raw = read_frame(source.path)

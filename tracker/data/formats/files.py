@@ -55,6 +55,10 @@ def locate(written: str, role: str, folder: Path | None) -> Path:
     raise DataError(f"{role}: there is no file {path}.{mend}")
 
 
+def is_workbook(path: str) -> bool:
+    return _READERS.get(PurePath(path).suffix.lower()) is typed.read_workbook
+
+
 def read_file(path: Path, reading: ReadingSettings) -> RawTable:
     try:
         name, data = _unpacked(path)

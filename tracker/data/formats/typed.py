@@ -15,6 +15,13 @@ from tracker.study.tables import ReadingSettings
 from tracker.wording import listing
 
 
+class SeveralSheetsError(FormatError):
+    def __init__(self, sheets: list[str]) -> None:
+        message = f"it has several sheets. Choose one of {listing(sheets, limit=20)}."
+        super().__init__(message, f'sheet = "{sheets[0]}"')
+        self.sheets = sheets
+
+
 def read_frame(frame: pd.DataFrame) -> RawTable:
     """Rows are numbered from 1. A named index counts as a column."""
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
@@ -57,10 +64,11 @@ def _sheet_name(book: Any, wanted: str | int | None) -> str:
         found = [name for name in names if name.strip().lower() == str(wanted).strip().lower()]
         if not found and isinstance(wanted, int):
             found = names[wanted - 1 : wanted]
-    if len(found) != 1:
-        fault = "several sheets" if found else f"no sheet {wanted!r}"
-        message = f"it has {fault}. Choose one of {listing(found or names, limit=20)}."
-        raise FormatError(message, f'sheet = "{(found or names)[0]}"')
+    if len(found) > 1:
+        raise SeveralSheetsError(found)
+    if not found:
+        message = f"it has no sheet {wanted!r}. Choose one of {listing(names, limit=20)}."
+        raise FormatError(message, f'sheet = "{names[0]}"')
     return str(found[0])
 
 

@@ -1,0 +1,61 @@
+"""A first study, drafted from the modeller's own tables."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from tracker.drafting.draft import Draft
+from tracker.drafting.households import draft_households
+from tracker.drafting.inputs import Inputs, read_inputs
+from tracker.drafting.long_form import draft_long_form
+from tracker.drafting.trips import draft_trips
+from tracker.errors import DataError, StudyError
+from tracker.files import write_text
+from tracker.wording import listing
+
+_FORMS = {
+    None: (draft_trips, draft_long_form, draft_households),
+    "selection": (draft_long_form, draft_households),
+    "od": (draft_trips,),
+}
+
+
+def init(
+    *files: str | Path,
+    output: str | Path | None = None,
+    kind: str | None = None,
+    overrides: Sequence[str] = (),
+) -> str:
+    """Draft a commented study from tables given in any order, and return its text.
+
+    With `output`, also write it to that file, which must not exist yet. `overrides` such as
+    `"data.choice=home"` or `"data.decimal=,"` take the place of guesses.
+    """
+    if kind not in _FORMS:
+        raise StudyError(f'kind should be "selection" or "od", not {kind!r}.')
+    target = None if output is None else Path(output).expanduser()
+    if target is not None and os.path.lexists(target):
+        raise StudyError(f"{output} exists, and init never overwrites a file. Give another name.")
+    inputs = read_inputs(files, target.parent if target else None, overrides)
+    draft = _draft(inputs, kind)
+    text = draft.text(target.stem if target else None)
+    if target is not None:
+        write_text(target, text)
+    return text
+
+
+def _draft(inputs: Inputs, kind: str | None) -> Draft:
+    for form in _FORMS[kind]:
+        if (draft := form(inputs)) is not None:
+            return draft
+    found = "".join(f"\n  {p.table.name}: {listing(p.table.columns, 12)}" for p in inputs.tables)
+    raise DataError(
+        "Cannot tell what study these tables are for. Give one of:\n"
+        "  households and zones, where a household column holds the zones' ids "
+        "(--set data.choice=COLUMN --set data.zone_id=COLUMN);\n"
+        "  choices in long form, with one chosen row in each case "
+        "(--set data.case=COLUMN --set data.alternative=COLUMN --set data.choice=COLUMN);\n"
+        "  trips, with two zone columns "
+        "(--set data.origin=COLUMN --set data.destination=COLUMN).\n"
+        f"The columns found are:{found}"
+    )

@@ -1,0 +1,122 @@
+"""Candidate variables: attributes of zones, traits of households, and their products."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from tracker.arrays import Floats, Ints
+from tracker.data.expressions.syntax import quote_name
+from tracker.drafting.profiles import Profile
+
+MOST_LEVELS = 12
+_MOST_PRODUCTS = 20
+_RAREST_TRAIT = 0.05
+
+
+@dataclass(frozen=True)
+class Factor:
+    """An expression over one column of one table, and its values."""
+
+    column: str
+    name: str
+    expression: str
+    values: Floats
+
+
+class Span:
+    """The columns kept so far. Two that are collinear could never enter a model together."""
+
+    def __init__(self) -> None:
+        self._basis: list[Floats] = []
+
+    def add(self, centred: Floats) -> bool:
+        """Keep the column, unless those before it explain it."""
+        rest = centred.copy()
+        for direction in self._basis:
+            rest -= (rest @ direction) * direction
+        length = np.linalg.norm(rest)
+        if length <= 1e-3 * np.linalg.norm(centred):
+            return False
+        self._basis.append(rest / length)
+        return True
+
+
+def reference(column: str, table: str, other: Profile) -> str:
+    """A column in an expression, with its table's name if the other table has it too."""
+    return (f"{table}." if other.table.find(column) else "") + quote_name(column)
+
+
+def zone_attributes(zones: Profile, columns: list[str], households: Profile) -> list[Factor]:
+    """Number columns, with long-tailed counts as logarithms."""
+    span, attributes = Span(), []
+    for column in columns:
+        values, expression = zones.numbers[column], reference(column, "zones", households)
+        if values.min() >= 0 and values.max() > 10 and pd.Series(values).skew() > 1:  # type: ignore[operator]
+            values, expression = np.log1p(values), f"log(1 + {expression})"
+        if span.add(values - values.mean()):
+            attributes.append(Factor(column, column, expression, values))
+    return attributes
+
+
+def household_traits(households: Profile, columns: list[str], zones: Profile) -> list[Factor]:
+    """Yes-or-no traits that are not rare. They also keep the number of distinct households low."""
+    return [
+        Factor(
+            column, f"{column}_{name}", f"({reference(column, 'households', zones)} {test})", has
+        )
+        for column in columns
+        for name, test, has in _tests(households, column)
+        if _RAREST_TRAIT <= has.mean() <= 1 - _RAREST_TRAIT
+    ]
+
+
+def _tests(households: Profile, column: str) -> Iterator[tuple[str, str, Floats]]:
+    if column in households.texts:
+        labels = households.texts[column]
+        if len(labels.categories) <= MOST_LEVELS and (labels.codes >= 0).all():
+            for code, level in enumerate(labels.categories):
+                yield level, f"== {level!r}", (labels.codes == code).astype(float)
+    elif column in households.numbers and np.isfinite(values := households.numbers[column]).all():
+        low, high = np.quantile(values, [0.25, 0.75], method="nearest")
+        if np.isin(values, [0, 1]).all():
+            yield "yes", "== 1", values
+            return
+        if low == values.min() == 0:
+            yield "any", "> 0", (values > 0).astype(float)
+        else:
+            yield "low", f"<= {low:.12g}", (values <= low).astype(float)
+        if high > low:
+            yield "high", f">= {high:.12g}", (values >= high).astype(float)
+
+
+def strongest_products(
+    traits: list[Factor], attributes: list[Factor], chosen: Ints
+) -> list[tuple[Factor, Factor]]:
+    """Pairs whose trait goes most with the attribute of the chosen zone, spread over columns."""
+    found = chosen >= 0
+    if not traits or not attributes:
+        return []
+    left = _standardised([trait.values[found] for trait in traits])
+    right = _standardised([attribute.values[chosen[found]] for attribute in attributes])
+    strength = np.abs(left @ right.T)
+    pairs: dict[tuple[str, str], tuple[Factor, Factor]] = {}
+    trait_uses, attribute_uses = Counter[str](), Counter[str]()
+    for position in np.argsort(-strength, axis=None, kind="stable"):
+        row, column = divmod(int(position), len(attributes))
+        trait, attribute = traits[row], attributes[column]
+        is_spread = trait_uses[trait.column] < 2 and attribute_uses[attribute.column] < 4
+        # A near-perfect link means that the trait was copied from the chosen zone.
+        if is_spread and 0 < strength[row, column] < 0.75:
+            if pairs.setdefault((trait.column, attribute.column), (trait, attribute))[0] is trait:
+                trait_uses[trait.column] += 1
+                attribute_uses[attribute.column] += 1
+    return list(pairs.values())[:_MOST_PRODUCTS]
+
+
+def _standardised(columns: list[Floats]) -> Floats:
+    centred = np.array(columns) - np.mean(columns, axis=1, keepdims=True)
+    scaled: Floats = centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-300)
+    return scaled

@@ -1,0 +1,114 @@
+"""A study as commented TOML, built line by line."""
+
+import json
+import re
+import textwrap
+from collections import defaultdict
+from typing import Any
+
+from tracker.drafting.inputs import Inputs
+from tracker.drafting.profiles import Profile, words
+
+_COMMENT_COLUMN = 34
+
+
+class Draft:
+    def __init__(self, kind: str, name: str, inputs: Inputs) -> None:
+        self.kind, self.name, self.inputs = kind, name, inputs
+        self._sections: dict[str, list[str]] = defaultdict(list)
+        self._used: list[Profile] = []
+        self.variables: list[str] = []
+
+    def set(self, section: str, key: str, value: Any, remark: str = "") -> None:
+        self._sections[section].append(_line(key, value, remark))
+
+    def offer(self, section: str, key: str, value: Any, remark: str = "") -> None:
+        """A line that is commented out."""
+        self._sections[section].append(_line(f"# {key}", value, remark))
+
+    def explain(self, section: str, text: str) -> None:
+        lines = self._sections[section]
+        lines += [""] * bool(lines) + _comment(text)
+
+    def table(self, key: str, profile: Profile) -> None:
+        self.use(profile)
+        self.set("data", key, profile.source, f"{len(profile.table):,} rows")
+
+    def use(self, profile: Profile) -> None:
+        self._used.append(profile)
+
+    def guess(self, key: str, value: Any, meaning: str) -> None:
+        """A key of `[data]` that names columns. With no value it is offered instead."""
+        if value is None:
+            self.offer("data", key, "column", f"none found: {meaning}")
+        else:
+            self.set(
+                "data", key, value, ("" if key in self.inputs.given else "guessed: ") + meaning
+            )
+
+    def weight(self, profile: Profile) -> str | None:
+        weight = self.inputs.column("weight", profile, profile.weight())
+        self.guess("weight", weight, "the survey weight")
+        return weight
+
+    def drop_incomplete(self, rows: int) -> None:
+        if rows:
+            self.set("data", "drop_incomplete", True, f"{rows:,} rows have a blank or unknown id")
+
+    def variable(self, name: str, expression: str, remark: str = "") -> None:
+        stem = re.sub(r"[^a-z0-9_]", "", "_".join(words(name))).strip("_")[:60] or "variable"
+        name, copies = stem, 1
+        while name in self.variables:
+            copies += 1
+            name = f"{stem}_{copies}"
+        self.variables.append(name)
+        self.set("variables", name, expression, remark)
+
+    def search(self) -> None:
+        self.set("search", "method", "ils", 'or "paper", "exhaustive", "lasso", "elastic_net"')
+        self.set("search", "objective", "aic", 'or "bic", "holdout"')
+        self.set("search", "starts", min(10, len(self.variables)))
+        self.set("search", "max_p", 0.05, "1 turns the gate on p-values off")
+        self.offer("search", "always", self.variables[:1], "variables that every model keeps")
+
+    def text(self, name: str | None) -> str:
+        lines = _comment(
+            "Drafted by `tracker init`. Read the lines marked as guessed, then try "
+            "`tracker check` and `tracker run` on this file. Paths start from its folder."
+        )
+        lines += [_line("name", name or self.name), _line("kind", self.kind), "seed = 1"]
+        for section, body in self._sections.items():
+            lines += ["", f"[{section}]", *body]
+            if section == "data":
+                lines += [_line(key, value) for key, value in self.inputs.reading.items()]
+        faults = [fault for profile in self._used for fault in profile.faults.values()]
+        unused = [profile.table.name for profile in self.inputs.tables if profile not in self._used]
+        for left_out in (*unused, *self.inputs.unread, *faults):
+            lines += ["", *_comment(f"Left out: {left_out}")]
+        return "\n".join(lines) + "\n"
+
+
+def _line(key: str, value: Any, remark: str = "") -> str:
+    line = f"{key} = {_toml(value)}"
+    return f"{line:<{_COMMENT_COLUMN}}  # {_printable(remark)}" if remark else line
+
+
+def _comment(text: str) -> list[str]:
+    return [f"# {line}" for line in textwrap.wrap(_printable(text), 96, break_long_words=False)]
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        keys = (key if key.isascii() and key.isidentifier() else _toml(key) for key in value)
+        pairs = (f"{key} = {_toml(item)}" for key, item in zip(keys, value.values(), strict=True))
+        return f"{{ {', '.join(pairs)} }}"
+    if isinstance(value, list):
+        items = [_toml(item) for item in value]
+        if sum(map(len, items)) < 70:
+            return f"[{', '.join(items)}]"
+        return "".join(["[\n", *(f"  {item},\n" for item in items), "]"])
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,0 +1,108 @@
+"""The files given to `init`, read and profiled, and the keys that the user has set."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from tracker.data.formats.files import locate
+from tracker.data.formats.typed import SeveralSheetsError
+from tracker.data.tables import read_table
+from tracker.drafting.profiles import Profile
+from tracker.errors import DataError, StudyError
+from tracker.study.mistakes import describe_mistakes
+from tracker.study.overrides import apply_overrides
+from tracker.study.tables import ReadingSettings, TableSource
+from tracker.wording import listing
+
+COLUMN_KEYS = (
+    *("zone_id", "choice", "size", "weight", "case", "alternative"),
+    *("origin", "destination", "person_id", "household_id"),
+)
+
+
+@dataclass
+class Inputs:
+    reading: dict[str, Any]
+    given: dict[str, str]
+    tables: list[Profile] = field(default_factory=list)
+    matrices: list[str] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)
+
+    def options(self, key: str, profile: Profile, guesses: Iterable[str | None]) -> list[str]:
+        """The columns of a table that `key` may name: the one that was set, else the guesses."""
+        if key in self.given:
+            guesses = [profile.table.find(self.given[key])]
+        return [column for column in guesses if column is not None]
+
+    def column(self, key: str, profile: Profile, guess: str | None) -> str | None:
+        if key in self.given:
+            return profile.table.require(self.given[key], f"data.{key}")
+        return guess
+
+
+def read_inputs(
+    files: Sequence[str | Path], folder: Path | None, overrides: Sequence[str]
+) -> Inputs:
+    """Paths in the result start from `folder`, where the study will be, if that is known."""
+    if not files:
+        raise StudyError("Give the tables to draft a study from.")
+    inputs = _given_keys(overrides)
+    for path in dict.fromkeys(locate(os.fspath(file), "init", None) for file in files):
+        if path.suffix.lower() == ".omx":
+            inputs.matrices.append(_written_path(path, folder))
+        else:
+            inputs.tables += _profiles(path, _written_path(path, folder), inputs)
+    return inputs
+
+
+def _given_keys(overrides: Sequence[str]) -> Inputs:
+    known = [f"data.{key}" for key in (*COLUMN_KEYS, *ReadingSettings.model_fields)]
+    for override in overrides:
+        key = override.partition("=")[0].strip()
+        if key not in known and not key.startswith("data.missing."):
+            raise StudyError(
+                f"--set {override}: init takes {listing(known, len(known))}. "
+                "Edit any other key in the draft."
+            )
+    data = apply_overrides({}, overrides).get("data", {})
+    reading = {key: value for key, value in data.items() if key not in COLUMN_KEYS}
+    try:
+        ReadingSettings.model_validate(reading)
+    except ValidationError as error:
+        mistakes = describe_mistakes(error, ReadingSettings, reading)
+        raise StudyError(f"--set data.{mistakes[0]}") from None
+    return Inputs(reading, {key: str(data[key]) for key in COLUMN_KEYS if key in data})
+
+
+def _written_path(path: Path, folder: Path | None) -> str:
+    """Relative where the two lie near each other, so that they can be moved together."""
+    if folder is None:
+        return path.as_posix()
+    path, folder = path.parent.resolve() / path.name, folder.resolve()
+    is_near = any(path.is_relative_to(top) for top in (folder, folder.parent) if top.name)
+    return (Path(os.path.relpath(path, folder)) if is_near else path).as_posix()
+
+
+def _profiles(path: Path, written: str, inputs: Inputs) -> Iterator[Profile]:
+    """A file's table, or one for each sheet of a workbook that holds several."""
+
+    def profile(**keys: Any) -> Profile:
+        table = read_table(TableSource(path=path, **inputs.reading, **keys), "TABLE")
+        return Profile(table, {"path": written, **keys} if keys else written)
+
+    try:
+        yield profile()
+    except DataError as error:
+        if not isinstance(error.__cause__, SeveralSheetsError):
+            raise DataError(
+                f"{error} With init, give such a key as --set data.KEY=VALUE."
+            ) from None
+        for sheet in error.__cause__.sheets:
+            try:
+                yield profile(sheet=sheet)
+            except DataError as fault:
+                inputs.unread.append(str(fault))
