@@ -14,7 +14,7 @@ from tracker.cli.output import say
 from tracker.errors import TrackerError
 
 # Each has `COMMANDS`. The help lists them in this order.
-COMMAND_MODULES: list[str] = ["drafting", "queries", "outcomes", "matrices"]
+COMMAND_MODULES: list[str] = ["drafting", "queries", "outcomes", "matrices", "reporting"]
 
 
 def print_version(wanted: bool) -> None:

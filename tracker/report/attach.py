@@ -1,0 +1,25 @@
+"""Puts the report and the pictures among a search's artifacts, for the MLflow UI to show."""
+
+import logging
+from pathlib import Path
+
+from tracker.errors import TrackerError
+from tracker.files import write_text
+from tracker.report.charts.parts import stack
+from tracker.report.page import build_report
+from tracker.report.render import write_chart
+from tracker.store.database import Database
+
+
+def attach_report(db: Database, search_id: int, folder: Path) -> None:
+    """The pictures are HTML, since starting the PNG renderer takes as long as a small search."""
+    report = build_report(db, [search_id])
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        write_text(folder / "report.html", report.html())
+        for topic in report.chapters[0].topics:
+            if topic.picture and topic.charts:
+                write_chart(stack(topic.charts), folder / f"{topic.picture}.html", topic.heading)
+    except (OSError, TrackerError) as error:
+        # The search is safe in the database, from which `tracker report` makes the same page.
+        logging.getLogger("tracker").warning("The report was not attached to the search. %s", error)

@@ -1,0 +1,86 @@
+"""The pieces of a report, which its template lays out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from tracker.report.charts.parts import Chart
+
+MOST_ROWS = 100
+NAMES, RUN, P_VALUE = "names", "run", "p-value"
+"""Formats of a column, beside "" for text and Python's own for numbers."""
+
+Columns = Mapping[str, tuple[str, str]]
+"""For each column of a frame, its heading and its format."""
+
+
+@dataclass(frozen=True)
+class Table:
+    caption: str
+    headings: list[str]
+    numeric: list[bool]
+    rows: list[list[str]]
+    left_out: int
+    folded: bool
+
+
+@dataclass(frozen=True)
+class Topic:
+    """A heading and what stands under it. `picture` names the command that draws the charts."""
+
+    heading: str
+    text: str = ""
+    charts: Sequence[Chart] = ()
+    tables: Sequence[Table] = ()
+    picture: str | None = None
+
+
+@dataclass
+class Chapter:
+    """Searches whose scores may be ranked together."""
+
+    title: str
+    searches: pd.DataFrame
+    findings: list[str] = field(default_factory=list)
+    topics: list[Topic] = field(default_factory=list)
+    selected: bool = False
+    """Whether it shows p-values of variables that a search chose."""
+    generated: bool = False
+
+
+def table(caption: str, frame: pd.DataFrame, columns: Columns, folded: bool = False) -> list[Table]:
+    """The frame's first rows, without the columns that hold nothing; no table if it is empty."""
+    shown = frame.head(MOST_ROWS)
+    texts = {
+        column: [cell(value, column[1]) for value in shown[name].tolist()]
+        for name, column in columns.items()
+    }
+    filled = {column: cells for column, cells in texts.items() if any(cells)}
+    if not filled:
+        return []
+    headings = [heading for heading, _ in filled]
+    numeric = [form not in ("", NAMES, RUN) for _, form in filled]
+    rows = [list(row) for row in zip(*filled.values(), strict=True)]
+    return [Table(caption, headings, numeric, rows, len(frame) - len(shown), folded)]
+
+
+def cell(value: Any, form: str) -> str:
+    if pd.isna(value):
+        return ""
+    if form == NAMES:
+        return str(value).replace(",", ", ")
+    if form == RUN:
+        return str(value)[-8:]
+    if form == P_VALUE:
+        return "< 0.001" if value < 0.001 else f"{value:.3f}"
+    if isinstance(value, bool):
+        return "yes" if value else ""
+    return format(value, form).replace("-", "−").rstrip(".") if form else str(value)
+
+
+def in_words(names: Sequence[str], most: int = 6) -> str:
+    """Such as "a, b and c", or "a, b and 4 more"."""
+    *first, last = names if len(names) <= most else [*names[:most], f"{len(names) - most} more"]
+    return f"{', '.join(first)} and {last}" if first else last

@@ -1,0 +1,1 @@
+"""Pictures as Vega-Lite definitions. Each takes the tables that the queries return."""

@@ -1,0 +1,137 @@
+"""Models side by side."""
+
+from statistics import NormalDist
+
+import pandas as pd
+
+from tracker.report.charts import parts
+from tracker.report.charts.parts import Chart, among, data, heading, hover, mark, number
+from tracker.store.queries.models import OPTIMISM
+
+Z_95 = NormalDist().inv_cdf(0.975)
+OD_FIGURES = {
+    "forests": {"oob_error": "Out-of-bag error", "test_error": "Test error"},
+    "matrices": {"log_loss": "Held-out log-loss", "srmse": "SRMSE"},
+}
+
+
+def coefficient_chart(coefficients: pd.DataFrame, title: Chart) -> Chart:
+    """Estimates with intervals, and z statistics, which do not depend on a term's units."""
+    table = coefficients.astype({"estimate": float, "std_error": float})
+    table["low"] = table["estimate"] - Z_95 * table["std_error"]
+    table["high"] = table["estimate"] + Z_95 * table["std_error"]
+    table["z"] = table["estimate"] / table["std_error"]
+    terms = table["z"].abs().groupby(table["term"]).max().sort_values(ascending=False).index
+    models = list(dict.fromkeys(table["model"]))
+    several = len(models) > 1
+    shared = {
+        "yOffset": among("model", models),
+        "color": among("model", models, legend={"orient": "top"} if several else None),
+        "tooltip": hover(model="", term="", estimate=".4~g", std_error=".3~g", p_value=".2~g"),
+    }
+    rows = among("term", terms, axis={"grid": True, "tickBand": "extent"})
+    rows["scale"]["paddingInner"] = 0.3
+    estimate = number("estimate", "Estimate, with its 95% interval")
+    zero = mark("rule", {"x": {"datum": 0}}, {"values": [{}]}, color=parts.GREY)
+    interval = {"x": estimate | {"field": "low"}, "x2": {"field": "high"}}
+    estimates = [
+        zero,
+        mark("rule", {"y": rows, **interval, **shared}, strokeWidth=1.5),
+        mark("circle", {"y": rows, "x": estimate, **shared}, size=40, opacity=1),
+    ]
+    unlabelled = rows | {"axis": {**rows["axis"], "labels": False}}
+    statistics = mark("bar", {"y": unlabelled, "x": number("z", "z statistic"), **shared})
+    height = len(terms) * (9 + 7 * len(models))
+    return {
+        "title": title,
+        "data": data(table),
+        "hconcat": [
+            {"layer": estimates, "width": 400, "height": height},
+            {"layer": [statistics, zero], "width": 200, "height": height},
+        ],
+        "resolve": {"scale": {"color": "shared"}},
+    }
+
+
+def compare_chart(sections: dict[str, pd.DataFrame], coefficients: pd.DataFrame) -> list[Chart]:
+    """One block for each group of comparable subjects, then all their coefficients."""
+    summary = sections["summary"].set_index("item").T
+    charts = []
+    for _, group in summary.groupby("group"):
+        note = f"{', '.join(dict.fromkeys(group['study']))}: data {group['data_hash'].iloc[0][:8]}."
+        if summary["group"].nunique() > 1:
+            note += " Scores in other panels cannot be compared with these."
+        panels = [
+            panel
+            for section, figures in OD_FIGURES.items()
+            if section in sections and (panel := _od_scores(sections[section], group, figures))
+        ]
+        if panels:
+            charts.append(parts.stack(panels, title=heading("Forests and matrices", note)))
+        elif "objective" in group and group["objective"].notna().any():
+            charts.append(_objectives(group) | {"title": heading("Scores", note)})
+    if not coefficients.empty:
+        searched = (summary["method"] != "fit").any()
+        title = heading(
+            "Coefficients",
+            "A missing dot is a term that the model lacks.",
+            OPTIMISM * bool(searched),
+        )
+        charts.append(coefficient_chart(coefficients, title))
+    return charts
+
+
+def _objectives(group: pd.DataFrame) -> Chart:
+    name = group["objective_name"].iloc[0]
+    objective = group["objective"].astype(float)
+    scores = pd.DataFrame(
+        {"model": group.index, "objective": objective, "delta": objective - objective.min()}
+    )
+    title = parts.capitalised(
+        f"{parts.objective_label(name)} above the best ({objective.min():,.7g})"
+    )
+    encoding = {
+        "y": parts.label("model", axis={"grid": True}),
+        "x": parts.objective_scale(scores["delta"], name).channel("delta", title),
+        "tooltip": hover(model="", objective=",.8~r", delta=",.4~r"),
+    }
+    dots = mark("circle", encoding, data(scores), size=80, opacity=1, color=parts.INK)
+    return dots | {"width": 400, "height": 22 * len(scores)}
+
+
+def _od_scores(section: pd.DataFrame, group: pd.DataFrame, figures: dict[str, str]) -> Chart | None:
+    """`section` has items such as "gravity log_loss", and a column for each subject."""
+    subjects = [name for name in group.index if name in section]
+    scores = pd.DataFrame(
+        [
+            (subject, *item.split(" "), value)
+            for subject in subjects
+            for item, value in zip(section["item"], section[subject], strict=True)
+            if item.split(" ")[1] in figures and pd.notna(value)
+        ],
+        columns=["subject", "name", "figure", "value"],
+    )
+    if scores.empty:
+        return None
+    panels = []
+    for figure, title in figures.items():
+        encoding = {
+            "y": among(
+                "name",
+                scores["name"],
+                axis={"grid": True, "tickBand": "extent", "labels": not panels},
+            ),
+            "yOffset": among("subject", subjects),
+            "x": number(
+                "value", f"{title} (lower is better)", scale={"zero": False, "padding": 10}
+            ),
+            "color": among("subject", subjects),
+            "tooltip": hover(subject="", name="", value=".4f"),
+        }
+        dots = mark(
+            "circle", encoding, data(scores[scores["figure"] == figure]), size=60, opacity=1
+        )
+        panels.append(
+            dots | {"width": 280, "height": scores["name"].nunique() * (12 + 8 * len(subjects))}
+        )
+    return {"hconcat": panels, "resolve": {"scale": {"color": "shared"}}}

@@ -1,0 +1,245 @@
+"""How a search went: the first paper's figures 1 and 2, and fit against size."""
+
+import numpy as np
+import pandas as pd
+
+from tracker.report.charts import parts
+from tracker.report.charts.parts import (
+    INK,
+    WIDTH,
+    Chart,
+    GapScale,
+    coded,
+    counted,
+    data,
+    heading,
+    hover,
+    mark,
+    number,
+)
+
+MOST_STARTS, MOST_LABELS = 30, 16
+HEIGHT, LETTER, LINE = 240, 5.6, 12
+MOVES = {"add": "addition", "remove": "removal", "prune": "removal", "swap": "swap"}
+MOVES |= {"perturb": "perturbation", "start": "start"}
+MOVE_COLOURS = {"start": INK, "addition": parts.BLUE, "removal": parts.RED, "swap": parts.GREEN}
+MOVE_COLOURS |= {"perturbation": parts.PURPLE, "other": parts.GREY}
+DETAILS = {"start": "d", "step": "d", "what": "", "objective": ",.8~r", "change": "+,.4~r"}
+DETAILS |= {"outcome": "", "run": ""}
+SCALE_NOTE = "The scale is linear near 0 and logarithmic beyond."
+
+
+def trace_charts(steps: pd.DataFrame, searches: pd.DataFrame, points: int) -> list[Chart]:
+    """The objective along each start, then every move of the best start and of the worst."""
+    steps = steps.astype({"objective": float, "best_objective": float, "accepted": bool})
+    settled = steps["objective"].where(steps["accepted"]).groupby(steps["start"]).ffill()
+    reached = steps["best_objective"].fillna(settled)
+    ends = reached.groupby(steps["start"]).last().dropna().round(6).sort_values(kind="stable")
+    if ends.empty:
+        return []
+    best = reached.groupby(steps["start"]).last().min()
+    steps = steps.assign(gap=steps["objective"] - best, path=settled - best, reached=reached - best)
+    name = searches["objective_name"].iloc[0]
+    axis = parts.capitalised(f"{parts.objective_label(name)} above the best ({best:,.7g})")
+    charts = [_along_starts(steps, ends.index.tolist(), name, axis, searches)]
+    extremes = list(dict.fromkeys([ends.index[0], ends.index[-1]]))
+    for start in extremes:
+        moves = steps[steps["start"] == start]
+        charts.append(_every_move(moves, name, axis, points // len(extremes)))
+    return charts
+
+
+def _described(steps: pd.DataFrame) -> pd.DataFrame:
+    words = steps[["move", "variable", "replaced", "reason"]].astype(object).fillna("")
+    return steps.assign(
+        what=[_what(*row) for row in words[["move", "variable", "replaced"]].to_numpy().tolist()],
+        outcome=words["reason"].replace("", "not taken").mask(steps["accepted"], "taken"),
+        run=steps["run_id"].str[-8:],
+    )
+
+
+def _what(move: str, variable: str, replaced: str) -> str:
+    entered, left = ("", variable) if move in ("remove", "prune") else (variable, replaced)
+    signed = [f"+{name}" for name in entered.split(",") if name]
+    signed += [f"−{name}" for name in left.split(",") if name]
+    return move if move == "start" else " ".join(signed) or move
+
+
+def _along_starts(
+    steps: pd.DataFrame, ranked: list[int], name: str, axis: str, searches: pd.DataFrame
+) -> Chart:
+    drawn = ranked[:: -(-len(ranked) // MOST_STARTS)]
+    steps = steps[steps["start"].isin(drawn)]
+    by_start = steps.groupby("start")
+    moved = steps["reached"].notna() & (by_start["reached"].diff() != 0)
+    turns = steps[moved | (steps["step"] == by_start["step"].transform("max"))]
+    few = len(drawn) <= len(parts.PALETTE)
+    colour = parts.among("start", sorted(drawn), "Start") if few else {"value": parts.BLUE}
+    place = {
+        "x": number("step", "Selections tested", scale={"nice": False}),
+        "y": parts.objective_scale(turns["reached"], name).channel("reached", axis),
+        "color": colour,
+    }
+    line = {**place, "detail": parts.label("start")}
+    jumps = _described(steps[moved])
+    jumps_data = data(jumps, ["reached", *DETAILS])
+    return {
+        "title": heading(
+            f"The {parts.objective_label(name)} along each start",
+            f"{parts.searches_label(searches)}. Each dot is an improvement. {SCALE_NOTE}",
+            f"{len(drawn)} of {len(ranked)} starts are drawn, evenly from best to worst."
+            if len(drawn) < len(ranked)
+            else "",
+        ),
+        "layer": [
+            mark(
+                "line",
+                line,
+                data(turns, ["start", "step", "reached"]),
+                interpolate="step-after",
+                strokeWidth=1.4,
+                opacity=0.85,
+            ),
+            mark("circle", {**place, "tooltip": hover(**DETAILS)}, jumps_data, size=20, opacity=1),
+        ],
+        "width": WIDTH,
+        "height": HEIGHT + 40,
+    }
+
+
+def _every_move(moves: pd.DataFrame, name: str, axis: str, points: int) -> Chart:
+    scored = moves[np.isfinite(moves["gap"])]
+    telling = scored["accepted"] | (scored["change"].rank(ascending=False) <= MOST_LABELS)
+    shown = _described(parts.thinned(scored, telling, points))
+    shown["kind"] = shown["move"].map(MOVES).fillna("other")
+    scale, last = parts.objective_scale(shown["gap"], name), max(int(moves["step"].max()), 1)
+    x = number("step", "Selections tested", scale={"domain": [0, last], "nice": False})
+    place = {"x": x, "y": scale.channel("gap", axis)}
+    colours = parts.present(MOVE_COLOURS, shown["kind"])
+    dots = {
+        **place,
+        "color": coded("kind", "Move", colours),
+        "size": {"condition": {"test": "datum.accepted", "value": 55}, "value": 20},
+        "opacity": {"condition": {"test": "datum.accepted", "value": 1}, "value": 0.5},
+        "tooltip": hover(**DETAILS),
+    }
+    path = moves[moves["accepted"] | (moves["step"] == last)]
+    return {
+        "title": heading(
+            f"Every selection tested from start {moves['start'].iloc[0]}",
+            "The line joins the moves that were taken. Labels name the variable behind the "
+            "largest jumps.",
+            f"{counted(len(moves) - len(scored), 'selection')} had no score."
+            if len(scored) < len(moves)
+            else "",
+            f"Drawn: {len(shown):,} of {len(scored):,}, evenly spaced, with every move taken."
+            if len(shown) < len(scored)
+            else "",
+        ),
+        "layer": [
+            mark(
+                "line",
+                place,
+                data(path.assign(gap=path["path"]), ["step", "gap"]),
+                interpolate="step-after",
+                color=INK,
+                strokeWidth=1,
+            ),
+            mark("circle", dots, data(shown, ["gap", "kind", "accepted", *DETAILS])),
+            *_labels(shown, scale, last),
+        ],
+        "width": WIDTH,
+        "height": HEIGHT,
+    }
+
+
+def _labels(shown: pd.DataFrame, scale: GapScale, last: int) -> list[Chart]:
+    """Names beside the largest falls, and beside the costliest removals, where there is room."""
+    falls = shown[shown["accepted"] & (shown["change"] < 0)].sort_values("change")
+    rises = shown[(shown["kind"] == "removal") & (shown["change"] > 0)]
+    rises = rises.sort_values("change", ascending=False).drop_duplicates("what").head(4)
+    placed: list[tuple[float, float, float, str]] = []
+    for step, gap, what in pd.concat([rises, falls])[["step", "gap", "what"]].to_numpy().tolist():
+        text = what if len(what) <= 44 else f"{what[:43]}…"
+        x, y, width = step / last * WIDTH, (1 - scale.position(gap)) * HEIGHT, LETTER * len(text)
+        left = x + 7 if x + 7 + width < WIDTH else x - 7 - width
+        free = all(
+            abs(y - 5 - other_y) >= LINE or left > right or left + width < other_left
+            for other_left, right, other_y, _ in placed
+        )
+        if free and len(placed) < MOST_LABELS:
+            placed.append((left, left + width, y - 5, text))
+    rows = data(pd.DataFrame(placed, columns=["left", "right", "y", "text"]))
+    pixels = {"x": number("left", scale=None), "y": number("y", scale=None)}
+    encoding = {**pixels, "text": parts.label("text")}
+    halo = mark(
+        "text",
+        encoding,
+        rows,
+        align="left",
+        stroke="white",
+        strokeWidth=3,
+        strokeJoin="round",
+        opacity=0.85,
+    )
+    return [halo, mark("text", encoding, rows, align="left")]
+
+
+def size_chart(fits: pd.DataFrame, best_run_id: str | None, points: int) -> Chart:
+    """Fit against size for every estimated selection, with the Pareto front."""
+    top = fits["log_likelihood"].max()
+    winner = fits["run_id"] == best_run_id
+    shown = parts.thinned(fits, fits["pareto"] | winner, points)
+    shown = shown.assign(
+        shortfall=top - shown["log_likelihood"],
+        run=shown["run_id"].str[-8:],
+        role=np.select(
+            [shown["run_id"] == best_run_id, shown["pareto"], shown["admissible"].astype(bool)],
+            ["best selection", "Pareto front", "admissible"],
+            "breaks a rule",
+        ),
+    )
+    roles = {"best selection": parts.RED, "Pareto front": INK, "admissible": parts.BLUE}
+    roles["breaks a rule"] = parts.PALE
+    title = f"Log-likelihood below the highest ({top:,.7g})"
+    sizes = {"scale": {"zero": False, "nice": False, "padding": 12}, "axis": {"tickMinStep": 1}}
+    place = {
+        "x": number("n_parameters", "Estimated coefficients", **sizes),
+        "y": GapScale.of(shown["shortfall"], 1.0).channel("shortfall", title, reverse=True),
+    }
+    details = {"run": "", "n_parameters": "d", "log_likelihood": ",.2f", "objective": ",.8~r"}
+    dots = {**place, "color": coded("role", None, parts.present(roles, shown["role"]))}
+    marked = shown["pareto"] | (shown["role"] == "best selection")
+    front = shown[marked].assign(variables=shown["variables"][marked].str.replace(",", ", "))
+    columns = ["shortfall", "role", *details]
+    large = {
+        "size": {"condition": {"test": "datum.role == 'best selection'", "value": 130}, "value": 45}
+    }
+    return {
+        "title": heading(
+            "Fit against size",
+            f"{counted(len(fits), 'estimated selection')}. None fits better than one on the front "
+            "without more coefficients.",
+            f"Drawn: {len(shown):,}, evenly spaced, with the whole front."
+            if len(shown) < len(fits)
+            else "",
+        ),
+        "layer": [
+            mark(
+                "circle",
+                {**dots, "tooltip": hover(**details)},
+                data(shown[~marked], columns),
+                size=18,
+                opacity=0.55,
+            ),
+            mark("line", place, data(shown[shown["pareto"]], columns), color=INK, strokeWidth=1),
+            mark(
+                "circle",
+                {**dots, **large, "tooltip": hover(**details, variables="")},
+                data(front, [*columns, "variables"]),
+                opacity=1,
+            ),
+        ],
+        "width": WIDTH,
+        "height": HEIGHT + 20,
+    }

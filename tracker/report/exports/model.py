@@ -1,0 +1,80 @@
+"""A stored model, in the form that every export starts from."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tracker.errors import StoreError
+from tracker.records.selection import CONFIRMATION_DRAW, Fit
+from tracker.store.database import Database
+from tracker.store.fits import stored_candidates, stored_evaluation
+from tracker.store.lookup import Reference, find_search, short_id
+from tracker.store.queries.models import find_model
+
+
+@dataclass(frozen=True)
+class UtilityTerm:
+    name: str
+    expression: str
+    """Resolved, in the study's expression language."""
+    coefficient: float
+    fixed: bool
+
+
+@dataclass(frozen=True)
+class Model:
+    study: str
+    search_id: int
+    run_id: str
+    fit: Fit
+    terms: tuple[UtilityTerm, ...]
+    """All of the utility but ln(size)."""
+    size: str | None
+    """The resolved expression whose logarithm has coefficient 1."""
+    long_form: bool
+    selected: bool
+    """Whether a search chose the variables, which makes their p-values optimistic."""
+    facts: Mapping[str, Any]
+    generated: bool
+
+    @property
+    def origin(self) -> str:
+        data = ", estimated on generated data" if self.generated else ""
+        return f"run {short_id(self.run_id)} of search {self.search_id} ({self.study}){data}"
+
+
+def load_model(db: Database, ref: Reference) -> Model:
+    """The model of a run, or the best model of a search."""
+    search = find_search(db, ref)
+    if search.kind != "selection":
+        raise StoreError(
+            f"Search {search.search_id} holds no choice model to export. To write a matrix, use "
+            "`tracker matrix SEARCH --output od.omx`."
+        )
+    found = find_model(db, ref)
+    run_id = found.run_id
+    fit = stored_evaluation(db, run_id).fit
+    if fit.status != "ok":
+        raise StoreError(
+            f"Run {short_id(run_id)} has the status {fit.status}, so its coefficients are of no "
+            "use. Choose a run from `tracker optima`."
+        )
+    offered = {one.variable: one.terms for one in stored_candidates(db, search.search_id)}
+    terms = [
+        UtilityTerm(one.term, offered[one.variable][one.term], one.estimate, one.std_error is None)
+        for one in fit.coefficients
+    ]
+    settings, facts = json.loads(search.settings), json.loads(search.facts)
+    return Model(
+        study=search.study,
+        search_id=search.search_id,
+        run_id=run_id,
+        fit=fit,
+        terms=tuple(terms),
+        size=facts.get("size_expression"),
+        long_form=bool(settings["data"].get("choices")),
+        selected=search.method != "fit" and found.draw != CONFIRMATION_DRAW,
+        facts=facts,
+        generated=bool(settings.get("generated")),
+    )

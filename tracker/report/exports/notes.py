@@ -1,0 +1,30 @@
+"""The plain-text page that says what an exported model needs."""
+
+import textwrap
+from collections.abc import Iterable
+
+from tracker.report.exports.inputs import Inputs
+from tracker.report.exports.model import Model
+
+UNITS = (
+    "Keep the study's units and text labels, and write yes-or-no columns as 1 and 0. Each name "
+    "must occur in only one of the tables. Apart from a zone that travel is measured from, a "
+    "column may be blank only where the study wraps it in fill()."
+)
+
+
+def notes_text(model: Model, inputs: Inputs, paragraphs: Iterable[str]) -> str:
+    fit = model.fit
+    parts = [
+        _wrapped(
+            f"A multinomial logit from luti-tracker: {model.origin}. Log-likelihood "
+            f"{fit.log_likelihood:.3f}, {fit.n_parameters} estimated coefficients."
+        ),
+        "\n".join(["You must supply these columns, under these names:", "", *inputs.listing()]),
+        *map(_wrapped, [UNITS, *paragraphs]),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _wrapped(paragraph: str) -> str:
+    return textwrap.fill(paragraph, 88, break_long_words=False, break_on_hyphens=False)

@@ -1,0 +1,129 @@
+"""The report: one HTML file that needs no network."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from tracker.errors import StoreError, TrackerError
+from tracker.files import write_text
+from tracker.report.blocks import Chapter, Table, Topic, table
+from tracker.report.charts.parts import POINTS, counted, searches_label
+from tracker.report.od_chapter import describe_od
+from tracker.report.pictures import comparable
+from tracker.report.render import render_page
+from tracker.report.selection_chapter import describe_selection
+from tracker.store.database import Database
+from tracker.store.lookup import Reference, find_search
+from tracker.store.queries.models import OPTIMISM
+from tracker.store.queries.searches import chosen_searches
+from tracker.store.queries.sections import flatten
+
+MOST_CHAPTERS = 12
+"""With `POINTS` shared among them, this keeps the page under 5 MB."""
+
+DESCRIBERS = {"selection": describe_selection, "od": describe_od}
+SEARCHES = {
+    "search_id": ("Search", "d"),
+    "study": ("Study", ""),
+    "method": ("Method", ""),
+    "status": ("Status", ""),
+    "best_objective": ("Best score", ",.7g"),
+    "n_runs": ("Runs", ",d"),
+    "seconds": ("Seconds", ",.1f"),
+    "started": ("Started (UTC)", ""),
+    "note": ("Note", ""),
+    "error": ("Error", ""),
+}
+PAIRS = {"item": ("Item", ""), "value": ("Value", "")}
+
+
+@dataclass(frozen=True)
+class Report:
+    chapters: list[Chapter]
+    left_out: list[int]
+    """The searches for whose chapters there was no room."""
+
+    def html(self) -> str:
+        studies = pd.concat(chapter.searches for chapter in self.chapters)
+        return render_page(
+            "report.html",
+            title=searches_label(studies.sort_values("search_id")),
+            chapters=self.chapters,
+            left_out=self.left_out,
+            optimism=OPTIMISM if any(chapter.selected for chapter in self.chapters) else "",
+        )
+
+
+def write_report(db: Database, refs: Sequence[Reference], path: str | Path) -> Path:
+    """Write the report on the named searches, or on all finished ones."""
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise TrackerError(f"Cannot write the report to {path}: end the name with .html.")
+    return write_text(path, build_report(db, refs).html())
+
+
+def build_report(db: Database, refs: Sequence[Reference]) -> Report:
+    searches = chosen_searches(db, refs)
+    searches = searches[searches["kind"].isin(list(DESCRIBERS))]
+    if searches.empty:
+        raise StoreError(
+            f"There is no search to report on in {db.location}. Run a study, or name a selection "
+            "or O-D search from `tracker list`."
+        )
+    groups = sorted(comparable(searches), key=lambda group: group["search_id"].max())
+    older, latest = groups[:-MOST_CHAPTERS], groups[-MOST_CHAPTERS:]
+    chapters = [_chapter(db, group, POINTS // len(latest)) for group in latest]
+    return Report(chapters, sorted(one for group in older for one in group["search_id"].tolist()))
+
+
+def _chapter(db: Database, searches: pd.DataFrame, points: int) -> Chapter:
+    chapter = Chapter(searches_label(searches), searches)
+    DESCRIBERS[searches["kind"].iloc[0]](db, chapter, points)
+    for search in searches[searches["status"] != "finished"].to_dict("records"):
+        state = "failed" if search["status"] == "failed" else f"is {search['status']}"
+        chapter.findings.insert(
+            0,
+            f"Search {search['search_id']} {state}, so this covers only the "
+            f"{counted(search['n_runs'], 'run')} that it logged.",
+        )
+    best = searches.sort_values(["best_objective", "search_id"], ascending=[True, False]).iloc[0]
+    row = find_search(db, int(best["search_id"]))
+    settings, facts = json.loads(row.settings), json.loads(row.facts)
+    chapter.generated = bool(settings.get("generated") or facts.get("generated"))
+    listed = searches.assign(started=searches["started_at"].dt.strftime("%Y-%m-%d %H:%M"))
+    hashes = {"data_hash": row.data_hash, "study_hash": row.study_hash}
+    tables = [
+        *table("Searches", listed.iloc[::-1], SEARCHES),
+        *_pairs(f"The study of search {row.search_id}", flatten(settings)),
+        *_pairs("Its data", flatten(facts) | hashes),
+        *_pairs("Software versions", json.loads(row.versions)),
+    ]
+    chapter.topics.append(
+        Topic("How to reproduce it", _recipe(row.search_id, row.seed, row.folder), tables=tables)
+    )
+    return chapter
+
+
+def _pairs(caption: str, values: dict[str, object]) -> list[Table]:
+    texts = {
+        item: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        for item, value in values.items()
+    }
+    return table(
+        caption, pd.DataFrame(list(texts.items()), columns=list(PAIRS)), PAIRS, folded=True
+    )
+
+
+def _recipe(search_id: int, seed: int, folder: str | None) -> str:
+    if folder is None:
+        return (
+            "The tables came from Python as DataFrames. Pass the same ones to tracker.run with the "
+            f"settings below; the seed was {seed}."
+        )
+    return (
+        f"With the store and the data files, “tracker reproduce {search_id}” runs the search again "
+        "and says whether the numbers match. With the data files alone, run a study that has the "
+        f"settings below; the seed was {seed}."
+    )

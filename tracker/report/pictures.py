@@ -1,0 +1,120 @@
+"""The picture behind each command's `--plot`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from tracker.errors import StoreError
+from tracker.report.charts import parts
+from tracker.report.charts.compare import compare_chart
+from tracker.report.charts.forests import oob_chart, totals_chart
+from tracker.report.charts.matrices import lengths_chart, map_chart, scores_chart
+from tracker.report.charts.optima import optima_chart
+from tracker.report.charts.parts import POINTS, Chart
+from tracker.report.charts.presence import presence_chart
+from tracker.report.charts.trace import size_chart, trace_charts
+from tracker.report.render import picture_suffix, write_chart
+from tracker.store.database import Database
+from tracker.store.lookup import Reference, find_search
+from tracker.store.queries import od
+from tracker.store.queries.optima import optima, read_outcomes
+from tracker.store.queries.presence import presence
+from tracker.store.queries.searches import COMPARABLE, chosen_searches
+from tracker.store.queries.trace import fit_by_size, trace
+
+References = Sequence[Reference]
+
+
+def save_picture(
+    db: Database, name: str, refs: References, path: str | Path, **options: Any
+) -> Path:
+    """Draw one of `PICTURES` to a .png, .svg or .html file."""
+    picture_suffix(path)
+    charts = PICTURES[name](db, refs, **options)
+    if not charts:
+        raise StoreError(
+            f"There is nothing to draw for {name} in {db.location}. Name a finished search from "
+            "`tracker list`."
+        )
+    picture = parts.stack(charts, spacing=36)
+    return write_chart(picture, path, name)
+
+
+def comparable(searches: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    """The searches, in groups whose scores may be ranked together."""
+    return (group for _, group in searches.groupby(["kind", *COMPARABLE], sort=False))
+
+
+def presence_charts(db: Database, refs: References) -> list[Chart]:
+    table = presence(db, refs)
+    return [] if table.empty else [presence_chart(table, read_outcomes(db, refs).searches)]
+
+
+def optima_charts(db: Database, refs: References) -> list[Chart]:
+    outcomes = read_outcomes(db, refs)
+    return [
+        optima_chart(
+            optima(db, group["search_id"].tolist()),
+            outcomes.candidates.merge(group[["search_id"]]),
+            group,
+        )
+        for group in comparable(outcomes.searches)
+    ]
+
+
+def search_charts(
+    db: Database, refs: References, start: int | None = None, draw: int = 0, points: int = POINTS
+) -> list[Chart]:
+    (ref,) = refs
+    search = chosen_searches(db, refs)
+    charts = trace_charts(trace(db, ref, start, draw), search, points)
+    fits = fit_by_size(db, ref, draw)
+    return charts + (
+        [] if fits.empty else [size_chart(fits, search["best_run_id"].iloc[0], points)]
+    )
+
+
+def compare_charts(db: Database, refs: References) -> list[Chart]:
+    from tracker.store.queries.compare import compare, compared_coefficients  # Slow to import.
+
+    return compare_chart(compare(db, refs), compared_coefficients(db, refs))
+
+
+def oob_charts(db: Database, refs: References, points: int = POINTS) -> list[Chart]:
+    curves = od.oob_curves(db, refs)
+    if curves.empty:
+        return []
+    return [
+        oob_chart(curves[curves["search_id"].isin(group["search_id"])], group, points)
+        for group in comparable(chosen_searches(db, curves["search_id"].unique().tolist()))
+    ]
+
+
+def matrix_charts(
+    db: Database, refs: References, estimator: str | None = None, segment: str | None = None
+) -> list[Chart]:
+    (ref,) = refs
+    search_id = find_search(db, ref).search_id
+    subject = parts.searches_label(chosen_searches(db, refs))
+    subject += "" if segment is None else f", segment {segment}"
+    matrix = od.stored_matrix(db, search_id, estimator, segment)
+    totals, lengths = od.zone_totals(db, search_id), od.trip_lengths(db, search_id)
+    coordinates = matrix.zones.coordinates
+    return [
+        scores_chart(od.matrix_scores(db, search_id, segment), subject),
+        *([] if lengths.empty else [lengths_chart(lengths, matrix.estimator)]),
+        *([] if coordinates is None else [map_chart(matrix, coordinates, subject)]),
+        *([] if totals.empty else [totals_chart(totals)]),
+    ]
+
+
+PICTURES: dict[str, Callable[..., list[Chart]]] = {
+    "presence": presence_charts,
+    "optima": optima_charts,
+    "trace": search_charts,
+    "compare": compare_charts,
+    "oob": oob_charts,
+    "matrix": matrix_charts,
+}

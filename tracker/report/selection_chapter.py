@@ -1,0 +1,188 @@
+"""What the report says of searches over variables."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+from sqlalchemy import Row
+
+from tracker.errors import StoreError
+from tracker.report.blocks import NAMES, P_VALUE, RUN, Chapter, Topic, in_words, table
+from tracker.report.charts.compare import coefficient_chart
+from tracker.report.charts.optima import optima_chart
+from tracker.report.charts.parts import capitalised, counted, heading, objective_label
+from tracker.report.charts.presence import presence_chart
+from tracker.report.pictures import search_charts
+from tracker.store.database import Database
+from tracker.store.lookup import find_search, short_id
+from tracker.store.queries import models
+from tracker.store.queries.optima import names_in, optima, read_outcomes
+from tracker.store.queries.presence import presence
+from tracker.store.queries.reporting import searches_with_optima
+from tracker.store.queries.stand_ins import stand_ins
+
+COEFFICIENTS = {
+    "term": ("Term", ""),
+    "estimate": ("Estimate", "#.4g"),
+    "std_error": ("Standard error", "#.3g"),
+    "p_value": ("p", P_VALUE),
+}
+ELASTICITIES = {"attribute": ("Attribute", ""), "elasticity": ("Elasticity", ".3f")}
+PRESENCE = {
+    "variable": ("Variable", ""),
+    "q": ("Q(v)", ".2f"),
+    "inclusion": ("Share of resamples", ".2f"),
+    "sign": ("Sign", ""),
+    "sign_stability": ("Same sign", ".0%"),
+    "median_estimate": ("Median estimate", "#.3g"),
+    "drop_cost": ("Cost of dropping", ",.2f"),
+    "expression": ("Expression", ""),
+}
+STAND_INS = {
+    "variable": ("Variable", ""),
+    "other": ("Other", ""),
+    "correlation": ("Correlation", ".2f"),
+    "swaps": ("Swaps", ".0f"),
+    "together": ("Optima with both", ".0f"),
+    "apart": ("With only one", ".0f"),
+}
+OPTIMA = {
+    "rank": ("Rank", "d"),
+    "run_id": ("Run", RUN),
+    "objective": ("Objective", ",.7g"),
+    "delta": ("Above the best", ",.4g"),
+    "starts": ("Starts", "d"),
+    "searches": ("Searches", NAMES),
+    "variables": ("Variables", NAMES),
+}
+
+
+def describe_selection(db: Database, chapter: Chapter, points: int) -> None:
+    ranked = chapter.searches.sort_values(["best_objective", "search_id"], ascending=[True, False])
+    for search_id in ranked["search_id"].tolist():
+        search = find_search(db, search_id)
+        if model := models.best_model(db, search):
+            _add_model(db, chapter, search, model)
+            break
+    else:
+        chapter.findings.append("There is no best model yet: no start has reached its optimum.")
+    if searched := searches_with_optima(db, ranked["search_id"].tolist()):
+        _add_optima(db, chapter, searched)
+    traced = (searched or ranked["search_id"].tolist())[0]
+    try:
+        charts = search_charts(db, [traced], points=points)
+    except StoreError:  # A single fit, or a search that stopped before its first move.
+        return
+    chapter.topics.append(Topic(f"How search {traced} went", charts=charts, picture="trace"))
+
+
+def _add_model(db: Database, chapter: Chapter, search: Row[Any], model: Row[Any]) -> None:
+    if model.status != "ok":
+        chapter.findings.append(f"The model could not be estimated: {model.reason}.")
+        return
+    coefficients = models.coefficient_table(db, model.run_id)
+    chapter.selected = search.method != "fit"
+    chapter.findings += _model_findings(search, model, coefficients)
+    tables = table("Coefficients", coefficients, COEFFICIENTS, folded=len(coefficients) > 12)
+    if confirmation := models.confirmation_of(db, model):
+        refit = models.coefficient_table(db, confirmation.run_id)
+        chapter.findings += _confirmation_findings(refit)
+        caption = "The same model on the confirmation sample, which the search never saw"
+        tables += table(caption, refit, COEFFICIENTS, folded=True)
+    tables += table(
+        "Mean elasticities", models.elasticity_table(db, model.run_id), ELASTICITIES, folded=True
+    )
+    run = short_id(model.run_id)
+    text = (
+        f"Run {run} of search {search.search_id}: log-likelihood {model.log_likelihood:,.2f}, "
+        f"AIC {model.aic:,.2f}, BIC {model.bic:,.2f}."
+    )
+    if size := json.loads(search.facts).get("size"):
+        text += f" The logarithm of the size, {size}, has its coefficient fixed at 1."
+    drawn = coefficients.assign(model=run).head(60)
+    note = f"The first {len(drawn)} are drawn." if len(drawn) < len(coefficients) else ""
+    charts = [] if drawn.empty else [coefficient_chart(drawn, heading("Coefficients", note))]
+    chapter.topics.append(Topic("The best model", text, charts, tables))
+
+
+def _model_findings(search: Row[Any], model: Row[Any], coefficients: pd.DataFrame) -> Iterator[str]:
+    facts = json.loads(search.facts)
+    name = objective_label(search.objective_name)
+    objective = model.objective if search.best_objective is None else search.best_objective
+    score = "" if objective is None else f" Its {name} is {objective:,.7g}."
+    fit = "" if model.rho_squared is None else f" Its ρ² is {model.rho_squared:.3f}."
+    yield (
+        f"The best model of {counted(facts['cases'], 'choice')} among "
+        f"{counted(facts['alternatives'], 'alternative')} has "
+        f"{counted(model.n_variables, 'variable')}.{score}{fit}"
+    )
+    strength = (coefficients["estimate"] / coefficients["std_error"]).dropna()
+    strongest = coefficients.loc[strength.abs().nlargest(4).index]
+    effects = [
+        f"{in_words(terms.tolist())} {'make' if len(terms) > 1 else 'makes'} an alternative {more} "
+        "likely to be chosen"
+        for more, terms in (
+            ("more", strongest.loc[strongest["estimate"] > 0, "term"]),
+            ("less", strongest.loc[strongest["estimate"] < 0, "term"]),
+        )
+        if len(terms)
+    ]
+    if effects:
+        yield f"The clearest effects: {'; '.join(effects)}."
+
+
+def _confirmation_findings(refit: pd.DataFrame) -> Iterator[str]:
+    tested = refit.dropna(subset="variable_p_value").drop_duplicates("variable")
+    weak = tested.loc[tested["variable_p_value"] >= 0.05, "variable"].tolist()
+    if len(tested):
+        yield (
+            f"On cases that the search never saw, {len(tested) - len(weak)} of its {len(tested)} "
+            "variables stay significant at 5%." + (f" Not so: {in_words(weak)}." if weak else "")
+        )
+
+
+def _add_optima(db: Database, chapter: Chapter, searched: list[int]) -> None:
+    outcomes = read_outcomes(db, searched)
+    ends, shares, pairs = optima(db, searched), presence(db, searched), stand_ins(db, searched)
+    chapter.findings += _optima_findings(ends, shares, pairs)
+    text = (
+        "Q(v) is the share of starts whose optimum holds the variable. It shows how stable the "
+        "search is, not whether another sample would give the same variables."
+    )
+    tables = table("Every candidate", shares, PRESENCE, folded=True)
+    tables += table("Variables that stand in for each other", pairs, STAND_INS, folded=True)
+    chart = presence_chart(shares, outcomes.searches)
+    chapter.topics.append(Topic("Variables", text, [chart], tables, "presence"))
+    chart = optima_chart(ends, outcomes.candidates, outcomes.searches)
+    tables = table("The optima, ranked", ends, OPTIMA, folded=True)
+    chapter.topics.append(Topic("Optima", "", [chart], tables, "optima"))
+
+
+def _optima_findings(
+    ends: pd.DataFrame, shares: pd.DataFrame, pairs: pd.DataFrame
+) -> Iterator[str]:
+    starts, best = ends["starts"].sum(), ends.iloc[0]
+    if len(ends) > 1:
+        second = ends.iloc[1]
+        differing = sorted({*names_in(best["variables"])} ^ {*names_in(second["variables"])})
+        yield (
+            f"{best['starts']} of {starts} starts reached the best optimum. The next is "
+            f"{second['delta']:,.3g} behind in {objective_label(best['objective_name'])}"
+            + (f" and differs in {in_words(differing)}." if differing else ".")
+        )
+        held = shares[shares["q"] > 0]
+        yield capitalised(
+            f"of {counted(len(shares), 'candidate')}, every optimum holds "
+            f"{(held['q'] == 1).sum()}, "
+            f"some hold {(held['q'] < 1).sum()} more, and none holds the other "
+            f"{len(shares) - len(held)}."
+        )
+    elif starts > 1:
+        yield (
+            f"All {starts} starts ended at the same optimum, out of "
+            f"{counted(len(shares), 'candidate variable')}."
+        )
+    if len(pairs):
+        named = [f"{one} for {other}" for one, other in pairs[["variable", "other"]].to_numpy()]
+        yield f"Some variables can stand in for others: {in_words(named, most=3)}."
