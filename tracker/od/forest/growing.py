@@ -19,7 +19,7 @@ class Bag(NamedTuple):
     """The rows that a tree learns from, sorted by class."""
 
     ranks: Codes
-    """Shape (rows, columns)."""
+    """Shape (columns, rows)."""
     classes: Indices
     weights: Floats
     counts: Positions
@@ -84,7 +84,7 @@ def _grow(
         if column >= 0:
             splits[link // 4, link % 4] = n_splits
             splits[n_splits, COLUMN], splits[n_splits, THRESHOLD] = column, threshold
-            middle = start + _partition(bag.ranks, rows, spare, column, threshold)
+            middle = start + _partition(bag.ranks[column], rows, spare, threshold)
             later = stack[waiting]
             later[0], later[1], later[2], later[3] = middle, end, 4 * n_splits + RIGHT, constant
             end, link = middle, 4 * n_splits + LEFT
@@ -136,7 +136,7 @@ def _choose(
             bit = 1 << column if column < _MASK_BITS else 0
             if constant & bit:
                 continue
-            low, high = _gather(bag.ranks, rows, column, node.values)
+            low, high = _gather(bag.ranks[column], rows, node.values)
             if low == high:
                 constant |= bit
                 continue
@@ -161,23 +161,23 @@ def _next_feature(draw: _Draw, tried: int) -> int:
 
 
 @part
-def _gather(ranks: Codes, rows: Positions, column: int, values: Codes) -> tuple[int, int]:
-    low, high = _HIGHEST, 0
+def _gather(ranks: Codes, rows: Positions, values: Codes) -> tuple[int, int]:
+    low, high = np.uint16(_HIGHEST), np.uint16(0)
     for i in range(len(rows)):
-        value = ranks[rows[i], np.uint32(column)]
+        value = ranks[rows[i]]
         values[i] = value
         low, high = min(low, value), max(high, value)
-    return low, high
+    return int(low), int(high)
 
 
 @part
-def _partition(ranks: Codes, rows: Positions, spare: Positions, column: int, threshold: int) -> int:
+def _partition(ranks: Codes, rows: Positions, spare: Positions, threshold: int) -> int:
     """Put the rows that go left first, keeping their order, and count them."""
     left = 0
     for i in range(len(rows)):
         row = rows[i]
         rows[np.uint32(left)] = spare[np.uint32(i - left)] = row
-        left += ranks[row, np.uint32(column)] <= threshold
+        left += ranks[row] <= threshold
     for i in range(len(rows) - left):
         rows[np.uint64(left + i)] = spare[i]
     return left

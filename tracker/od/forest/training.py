@@ -55,9 +55,9 @@ class Training:
         classes, labels = pd.factorize(rows.classes)
         first, self._merged = distinct_rows([classes, *self.codes.T])
         self._labels = np.asarray(labels, np.int32)
-        self._classes, self._codes = classes[first].astype(np.int32), self.codes[first]
+        self._classes, self._codes = classes[first].astype(np.int32), self.codes[first].T.copy()
         self._cells = {
-            position: find_cells(self._codes[:, position], self._classes)
+            position: find_cells(self._codes[position], self._classes)
             for position, column in enumerate(self.columns)
             if column.is_category
         }
@@ -72,8 +72,10 @@ class Training:
         rows = np.flatnonzero(counts)
         weights = weights[rows]
         ranks = self._rank_codes(rows, weights, random)
-        bag = Bag(self._codes.take(rows, axis=0), self._classes[rows], weights, counts[rows])
-        _recode(bag.ranks, ranks)
+        bag = Bag(
+            np.empty((len(ranks), len(rows)), np.uint16), self._classes[rows], weights, counts[rows]
+        )
+        _recode(self._codes, rows, ranks, bag.ranks)
         seed = int(random.integers(2**63))
         splits, leaves = grow(
             bag, self.first_columns, growth.features_per_split, growth.min_leaf, seed
@@ -100,7 +102,7 @@ def _merge(
 
 
 @kernel
-def _recode(codes: Codes, ranks: Codes) -> None:
-    for row in range(codes.shape[0]):
-        for column in range(codes.shape[1]):
-            codes[row, column] = ranks[column, codes[row, column]]
+def _recode(codes: Codes, rows: Ints, ranks: Codes, recoded: Codes) -> None:
+    for column in range(len(codes)):
+        for i in range(len(rows)):
+            recoded[column, i] = ranks[column, codes[column, np.uint64(rows[i])]]

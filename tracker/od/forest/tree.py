@@ -61,12 +61,14 @@ def _descend(
         for i in range(active):
             nodes[i] = 0
         while active:
-            kept = 0
             for i in range(active):
                 row, node = batch[i], nodes[i]
                 column = np.uint32(splits[node, COLUMN])
                 goes_right = ranks[column, codes[row, column]] > splits[node, THRESHOLD]
-                child = splits[node, LEFT + goes_right]
+                nodes[i] = splits[node, LEFT + goes_right]
+            kept = 0
+            for i in range(active):
+                row, child = batch[i], np.int32(nodes[i])
                 found[row] = ~child
                 batch[np.uint32(kept)], nodes[np.uint32(kept)] = row, child
                 kept += child >= 0

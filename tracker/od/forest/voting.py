@@ -9,7 +9,7 @@ import numpy as np
 from tracker.od.forest.compiling import kernel
 from tracker.od.forest.tree import SKIPPED, Indices, Leaves, Positions, Shares
 
-_BLOCK_CELLS = 1 << 19
+_BLOCK_CELLS = 1 << 21
 
 
 class Ballot(NamedTuple):
