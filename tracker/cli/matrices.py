@@ -16,6 +16,7 @@ from tracker.cli.options import (
     StoreOption,
 )
 from tracker.cli.output import print_table, print_title, remark
+from tracker.cli.queries import draw, reading
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,15 +45,11 @@ def oob(
     format: FormatOption = Format.table,
 ) -> None:
     """Out-of-bag and test error by number of trees and features per split."""
-    from tracker.store.database import Database
     from tracker.store.queries.od import oob_table
 
-    with Database.open(store, write=False) as db:
+    with reading(store) as db:
         curves = oob_table(db, searches or (), every_tree or format != Format.table)
-        if plot is not None:
-            from tracker.report.pictures import save_picture
-
-            save_picture(db, "oob", searches or curves["search_id"].unique().tolist(), plot)
+        draw(db, "oob", searches or (), plot)
     if format != Format.table or every_tree or curves.empty:
         print_table(curves, format, list(curves.loc[:, :"test_error"]))
     else:
@@ -101,10 +98,9 @@ def matrix(
 ) -> None:
     """Held-out scores of each estimator, and its matrix as a file."""
     from tracker.report.matrix_files import write_matrix
-    from tracker.store.database import Database
     from tracker.store.queries import od
 
-    with Database.open(store, write=False) as db:
+    with reading(store) as db:
         od.estimator_run(db, search, estimator)
         scores = od.matrix_scores(db, search, segment, by_segment)
         if output is not None:
@@ -114,10 +110,7 @@ def matrix(
                 f"Wrote {output}: {flows.total.sum():,.0f} trips between {len(flows.total):,} "
                 f"zones, by the {flows.estimator} estimator refitted on all households."
             )
-        if plot is not None:
-            from tracker.report.pictures import save_picture
-
-            save_picture(db, "matrix", [search], plot, estimator=estimator, segment=segment)
+        draw(db, "matrix", [search], plot, estimator=estimator, segment=segment)
     if format == Format.table:
         print_scores(scores)
     else:

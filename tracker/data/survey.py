@@ -43,6 +43,10 @@ class Survey:
     def n_segments(self) -> int:
         return len(self.segment_names)
 
+    @property
+    def is_segmented(self) -> bool:
+        return self.segment_names != ("all",)
+
     def take(self, rows: Ints | Flags) -> "Survey":
         """Some of the trips, with the same zones, segments and codes."""
         return replace(

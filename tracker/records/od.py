@@ -10,6 +10,11 @@ ForestModel = Literal["origin", "destination", "origin_given_destination"]
 FOREST_MODELS: tuple[ForestModel, ...] = get_args(ForestModel)
 """The second paper's Models I, II and III."""
 
+CHAIN_MODELS = FOREST_MODELS[:2]
+
+CHAIN_FILE = "forests/chain.npz"
+"""The chain refitted on all households, among the search's artifacts."""
+
 ForestStage = Literal["selection", "sweep"]
 
 ESTIMATORS = ("survey", "gravity", "shrinkage", "vote", "forest", "pooled")
@@ -47,12 +52,12 @@ class ForestRun:
 
 
 @dataclass(frozen=True)
-class Importance:
-    """How much a chosen forest loses, out of bag, when one feature is shuffled."""
+class ChosenForest:
+    """A model's best forest of the sweep."""
 
     run_id: str
-    feature: str
-    importance: float
+    importance: Mapping[str, float]
+    """How much it loses, out of bag, when each feature is shuffled."""
 
 
 @dataclass(frozen=True)

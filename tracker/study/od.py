@@ -2,15 +2,16 @@
 
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
-from tracker.records.od import FOREST_MODELS, ForestModel
+from tracker.records.od import CHAIN_MODELS, FOREST_MODELS, ForestModel
 from tracker.study.base import Settings
 from tracker.study.base_study import Study
 from tracker.study.search import Share
 from tracker.study.tables import DataSettings, TableSource
 
 Item = TypeVar("Item")
+TreeCount = Annotated[int, Field(ge=1, le=10_000)]
 
 
 def _as_list(value: Any) -> Any:
@@ -32,6 +33,7 @@ class TripSettings(DataSettings):
     person_id: str | None = None
     household_id: str | None = None
     order: str | None = None
+    distance: str | None = None
     zone_features: AnyNumberOf[str] = ()
     segments: AnyNumberOf[str] = ()
     expand_to: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
@@ -42,6 +44,8 @@ class TripSettings(DataSettings):
             raise ValueError("`persons` needs `person_id`, the column that joins it to the trips")
         if self.order is not None and self.person_id is None:
             raise ValueError("`order` needs `person_id`, which says whose trips are put in order")
+        if self.distance is not None and not self.skims:
+            raise ValueError("`distance` names one of the `skims`, and there are none")
         for key in ("features", "zone_features", "segments"):
             names = getattr(self, key)
             if repeated := [name for name in names if names.count(name) > 1]:
@@ -57,7 +61,7 @@ class TripSettings(DataSettings):
 class ForestSettings(Settings):
     """The `[forest]` section."""
 
-    trees: Annotated[int, Field(ge=1, le=10_000)] = 150
+    trees: TreeCount = 150
     features_per_split: OneOrMore[PositiveInt] | None = None
     min_leaf: OneOrMore[PositiveInt] = (10, 50)
     resample: Literal["household", "trip"] = "household"
@@ -66,14 +70,30 @@ class ForestSettings(Settings):
 
     @model_validator(mode="after")
     def _check_models(self) -> Self:
-        if not {"origin", "destination"} <= set(self.models):
+        if not set(CHAIN_MODELS) <= set(self.models):
             raise ValueError("`models` must hold 'origin' and 'destination', which make the matrix")
         return self
+
+
+class FeatureSearch(Settings):
+    """The `[search]` section, which selects features before the sweep."""
+
+    method: Literal["ils", "paper"] = "ils"
+    objective: Literal["oob"] = "oob"
+    starts: PositiveInt | Annotated[tuple[tuple[str, ...], ...], Field(min_length=1)] = 2
+    perturbations: NonNegativeInt = 1
+    always: AnyNumberOf[str] = ()
+    never: AnyNumberOf[str] = ()
+    exclusive: tuple[tuple[str, ...], ...] = ()
+    max_variables: NonNegativeInt | None = None
+    trees: TreeCount = 30
+    penalty: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0.005
 
 
 class ODStudy(Study):
     data: TripSettings
     forest: ForestSettings = Field(default_factory=ForestSettings)
+    search: FeatureSearch | None = None
 
     @model_validator(mode="after")
     def _check_households(self) -> Self:

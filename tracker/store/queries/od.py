@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sqlalchemy import Row, Table, select
-from tracker.store.database import Database
-from tracker.store.lookup import active_searches, find_search, stored_array, stored_zones
+from sqlalchemy import ColumnElement, Row, Table, and_, select
 
 from tracker.arrays import Floats
 from tracker.errors import StoreError
@@ -19,11 +17,11 @@ from tracker.records.od import (
     ZONE_TOTALS,
     matrix_name,
 )
-from tracker.records.search import Search, Zones
+from tracker.records.search import Zones
+from tracker.store.database import Database
+from tracker.store.lookup import Reference, find_search, is_active, stored_array, stored_zones
+from tracker.store.queries.searches import chosen_searches
 from tracker.store.schema import od
-from tracker.store.schema.searches import searches as search_table
-
-Ref = int | str | Search
 
 TREE_COUNTS = (1, 10, 50, 100, 500, 1000)
 """Where `oob_table` reads each curve, beside its end."""
@@ -55,26 +53,27 @@ class StoredMatrix:
         return frame
 
 
-def forest_scores(db: Database, searches: Sequence[Ref] = ()) -> pd.DataFrame:
+def forest_scores(db: Database, searches: Sequence[Reference] = ()) -> pd.DataFrame:
     """One row for each forest of the sweep."""
-    ids = _search_ids(db, searches)
-    swept = select(od.forests).where(od.forests.c.search_id.in_(ids), od.forests.c.stage == "sweep")
+    swept = select(od.forests).where(_is_swept(db, searches))
     return _in_order(db.frame(swept).drop(columns="stage"), ["search_id", *_CONFIGURATION])
 
 
-def oob_curves(db: Database, searches: Sequence[Ref] = ()) -> pd.DataFrame:
+def oob_curves(db: Database, searches: Sequence[Reference] = ()) -> pd.DataFrame:
     """The sweep's out-of-bag and test errors after every tree."""
     forests, curves = od.forests.c, od.oob_curves.c
     statement = (
         select(forests["search_id", *_CONFIGURATION], curves["trees", "oob_error", "test_error"])
         .add_columns(forests.chosen, forests.run_id)
         .join_from(od.forests, od.oob_curves, forests.run_id == curves.run_id)
-        .where(forests.search_id.in_(_search_ids(db, searches)), forests.stage == "sweep")
+        .where(_is_swept(db, searches))
     )
     return _in_order(db.frame(statement), ["search_id", *_CONFIGURATION, "trees"])
 
 
-def oob_table(db: Database, searches: Sequence[Ref] = (), every_tree: bool = False) -> pd.DataFrame:
+def oob_table(
+    db: Database, searches: Sequence[Reference] = (), every_tree: bool = False
+) -> pd.DataFrame:
     """The curves at a few tree counts; each forest's last row has its other figures too."""
     curves = oob_curves(db, searches)
     if not every_tree:
@@ -86,18 +85,18 @@ def oob_table(db: Database, searches: Sequence[Ref] = (), every_tree: bool = Fal
     return table.astype({"trees_to_settle": "Int64"})
 
 
-def importances(db: Database, search: Ref) -> pd.DataFrame:
+def importances(db: Database, search: Reference) -> pd.DataFrame:
     """Out-of-bag permutation importance in the chosen forests, the greatest first."""
     statement = (
         select(od.forests.c.model, od.importances.c["feature", "importance"])
         .join_from(od.importances, od.forests, od.importances.c.run_id == od.forests.c.run_id)
-        .where(od.importances.c.search_id == _od_search(db, search).search_id)
+        .where(_is_swept(db, [search]))
         .order_by(od.importances.c.importance.desc(), od.importances.c.feature)
     )
     return _in_order(db.frame(statement), ["model"])
 
 
-def zone_totals(db: Database, search: Ref) -> pd.DataFrame:
+def zone_totals(db: Database, search: Reference) -> pd.DataFrame:
     """Held-out trips per zone, observed and as each model's chosen forest predicts them."""
     search_id = _od_search(db, search).search_id
     forests = forest_scores(db, [search_id]).query("chosen")
@@ -113,7 +112,7 @@ def zone_totals(db: Database, search: Ref) -> pd.DataFrame:
 
 
 def matrix_scores(
-    db: Database, search: Ref, segment: str | None = None, by_segment: bool = False
+    db: Database, search: Reference, segment: str | None = None, by_segment: bool = False
 ) -> pd.DataFrame:
     """Each estimator's held-out scores: for all trips, for one segment or for each."""
     found = _od_search(db, search)
@@ -126,26 +125,26 @@ def matrix_scores(
     return scores[scores["segment"] == segment].reset_index(drop=True)
 
 
-def segment_scores(db: Database, search: Ref) -> pd.DataFrame:
+def segment_scores(db: Database, search: Reference) -> pd.DataFrame:
     """Each estimator's held-out scores in each segment; empty in a study without segments."""
     search_id = _od_search(db, search).search_id
     names = pd.DataFrame({"segment": _segment_names(db, search_id)}, dtype=object)
     return names.merge(_scores(db, od.segment_scores, search_id))
 
 
-def trip_lengths(db: Database, search: Ref) -> pd.DataFrame:
+def trip_lengths(db: Database, search: Reference) -> pd.DataFrame:
     """Shares of trips by distance band; empty in a study without distances."""
     lengths = od.trip_lengths.c
     statement = (
         select(od.matrices.c.estimator, lengths["lower", "upper", "share", "held_out_share"])
         .join_from(od.trip_lengths, od.matrices, lengths.run_id == od.matrices.c.run_id)
-        .where(lengths.search_id == _od_search(db, search).search_id)
+        .where(lengths.search_id == _od_search(db, search).search_id, is_active(lengths.run_id))
     )
     return _in_order(db.frame(statement), ["estimator", "lower"])
 
 
 def stored_matrix(
-    db: Database, search: Ref, estimator: str | None = None, segment: str | None = None
+    db: Database, search: Reference, estimator: str | None = None, segment: str | None = None
 ) -> StoredMatrix:
     """The default estimator's matrix or another's, with every segment or with one alone."""
     found = _od_search(db, search)
@@ -164,7 +163,7 @@ def stored_matrix(
     return StoredMatrix(estimator, zones, layers, np.sum(list(layers.values()), axis=0))
 
 
-def estimator_run(db: Database, search: Ref, estimator: str | None = None) -> str:
+def estimator_run(db: Database, search: Reference, estimator: str | None = None) -> str:
     """The id of the run that holds the estimator's scores and matrices."""
     search_id, name = _od_search(db, search).search_id, estimator or DEFAULT_ESTIMATOR
     runs = _scores(db, od.matrices, search_id).set_index("estimator")["run_id"]
@@ -181,7 +180,7 @@ def estimator_run(db: Database, search: Ref, estimator: str | None = None) -> st
     return str(runs[name])
 
 
-def _od_search(db: Database, search: Ref) -> Row[Any]:
+def _od_search(db: Database, search: Reference) -> Row[Any]:
     found = find_search(db, search)
     if found.kind != "od":
         raise StoreError(
@@ -191,14 +190,17 @@ def _od_search(db: Database, search: Ref) -> Row[Any]:
     return found
 
 
-def _search_ids(db: Database, searches: Sequence[Ref]) -> list[int]:
+def _is_swept(db: Database, searches: Sequence[Reference]) -> ColumnElement[bool]:
+    forests = od.forests.c
+    ids = _search_ids(db, searches)
+    return and_(forests.search_id.in_(ids), forests.stage == "sweep", is_active(forests.run_id))
+
+
+def _search_ids(db: Database, searches: Sequence[Reference]) -> list[int]:
     """The searches named, or else every finished O-D search."""
     if searches:
         return [_od_search(db, search).search_id for search in searches]
-    finished = active_searches().where(
-        search_table.c.kind == "od", search_table.c.status == "finished"
-    )
-    ids: list[int] = db.frame(finished)["search_id"].tolist()
+    ids: list[int] = chosen_searches(db, (), "od")["search_id"].tolist()
     if not ids:
         raise StoreError(
             f'The store {db.location} has no finished search of kind "od". '
@@ -218,7 +220,7 @@ def _in_order(frame: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
 
 
 def _scores(db: Database, table: Table, search_id: int) -> pd.DataFrame:
-    frame = db.frame(select(table).where(table.c.search_id == search_id))
+    frame = db.frame(select(table).where(table.c.search_id == search_id, is_active(table.c.run_id)))
     frame = _in_order(frame, ["estimator"]).astype(dict.fromkeys(od.SCORES, float))
     frame["default"] = frame["estimator"] == DEFAULT_ESTIMATOR
     columns = ["segment", "estimator", "default", *od.SCORES, "run_id"]

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Boolean, Column, Double, Integer, Table, Text
 
-from tracker.store.schema.searches import RunId, metadata
+from tracker.store.schema.searches import REPLAYED, RunId, metadata
 
 SCORES = (
     "log_loss",
@@ -61,6 +61,7 @@ importances = Table(
     Column("feature", Text, primary_key=True),
     Column("search_id", Integer, nullable=False, index=True),
     Column("importance", Double),
+    info=REPLAYED,
 )
 
 segments = Table(
@@ -71,6 +72,7 @@ segments = Table(
     Column("segment", Text, nullable=False),
     Column("surveyed_trips", Integer, nullable=False),
     Column("trips", Double, nullable=False),
+    info=REPLAYED,
 )
 
 matrices = Table(

@@ -1,0 +1,83 @@
+"""Runs an origin-destination study: split, select, sweep, estimate."""
+
+from typing import Any
+
+import numpy as np
+
+from tracker.data.hashing import digest
+from tracker.data.problems import Problems
+from tracker.data.survey import Survey
+from tracker.data.trips import Trips, build_trips
+from tracker.od.cells import segment_totals
+from tracker.od.split import split_households
+from tracker.records.od import DEFAULT_ESTIMATOR, Segment
+from tracker.records.search import Search, SearchHeader
+from tracker.runner.od_features import FeatureSelection
+from tracker.runner.od_forests import Forests, Split
+from tracker.runner.od_matrices import log_matrices
+from tracker.runner.session import Session
+from tracker.store.od_runs import logged_matrices
+from tracker.study.od import ODStudy
+
+
+def run_od(study: ODStudy, session: Session) -> Search:
+    selection = study.search and FeatureSelection(study, study.search)
+    problems = Problems()
+    trips = build_trips(study, problems)
+    session.report(problems)
+    survey = trips.survey
+    split = Split(*split_households(survey, study.forest.test_share, study.seed))
+    with session.open(_header(study, trips, split.test, session.note)) as log:
+        log.write(survey.zones, *_segments(survey))
+        with session.workers(split) as workers:
+            forests = Forests(log, workers, session)
+            features = selection.run(forests, split.train) if selection else survey.feature_names
+            chosen = forests.sweep(study, features)
+        # The default estimator is written last.
+        if DEFAULT_ESTIMATOR not in logged_matrices(log.database, log.search_id):
+            log_matrices(trips, split, (chosen["origin"], chosen["destination"]), log, session)
+        log.set_best(*logged_matrices(log.database, log.search_id)[DEFAULT_ESTIMATOR])
+    return log.handle()
+
+
+def _segments(survey: Survey) -> list[Segment]:
+    if not survey.is_segmented:
+        return []
+    counts, totals = np.bincount(survey.segment), segment_totals(survey)
+    return [
+        Segment(at, name, counts[at], totals[at]) for at, name in enumerate(survey.segment_names)
+    ]
+
+
+def _header(study: ODStudy, trips: Trips, test: Survey, note: str | None) -> SearchHeader:
+    survey, settings = trips.survey, study.settings()
+    inputs = (survey.features, survey.feature_kinds, trips.levels, survey.segment_names)
+    places = (survey.zones.coordinates, survey.distance)
+    return SearchHeader(
+        study=study.name,
+        kind="od",
+        method="sweep",
+        objective_name="log_loss",
+        seed=study.seed,
+        data_hash=trips.data_hash,
+        study_hash=digest(trips.data_hash, inputs, survey.segment, places, settings),
+        settings=settings,
+        folder=None if study.has_frames else str(study.folder),
+        facts=_facts(study, survey, test),
+        note=note,
+    )
+
+
+def _facts(study: ODStudy, survey: Survey, test: Survey) -> dict[str, Any]:
+    by_household = study.forest.resample == "household"
+    return {
+        "trips": len(survey),
+        "expanded_trips": float(survey.weight.sum()),
+        "households": len(np.unique(survey.group)) if by_household else None,
+        "zones": survey.n_zones,
+        "test_households": len(np.unique(test.group)) if by_household else None,
+        "test_trips": len(test),
+        "resample": study.forest.resample,
+        "features": len(survey.feature_names),
+        "segments": survey.n_segments,
+    }

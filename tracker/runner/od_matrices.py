@@ -1,0 +1,122 @@
+"""Scores the estimators on the held-out households, refits them on all, and logs them."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import astuple
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tracker.data.survey import Survey
+from tracker.data.trips import Trips
+from tracker.files import atomic_path
+from tracker.od.cells import segments_of, tally
+from tracker.od.chain import Chain, fit_chain
+from tracker.od.estimate import estimate_matrices
+from tracker.od.scores import (
+    MatrixScore,
+    MatrixScores,
+    intrazonal_share,
+    mean_distance,
+    score_matrices,
+)
+from tracker.od.sweep import Configuration
+from tracker.records.od import CHAIN_FILE, LengthBand, MatrixRun, matrix_name
+from tracker.records.search import StoredArray, new_run_id
+from tracker.runner.od_forests import Split
+from tracker.runner.session import Session
+from tracker.runner.workers import core_count
+from tracker.store.log import SearchLog
+from tracker.store.od_runs import logged_matrices
+
+_STAGE = "Estimating matrices"
+
+
+def log_matrices(
+    trips: Trips,
+    split: Split,
+    configurations: tuple[Configuration, Configuration],
+    log: SearchLog,
+    session: Session,
+) -> None:
+    """Each estimator's scores and matrices are committed together, unless they already were."""
+    seed, threads = configurations[0].seed, core_count(session.jobs)
+    session.advance(_STAGE, 0, 3)
+    scores = score_matrices(
+        estimate_matrices(split.train, configurations, seed, threads), split.test, seed
+    )
+    session.advance(_STAGE, 1, 3)
+    chain = fit_chain(trips.survey, *configurations, threads)
+    _save_chain(chain, trips, log.artifact_folder() / CHAIN_FILE)
+    refitted = estimate_matrices(trips.survey, configurations, seed, threads, chain)
+    session.advance(_STAGE, 2, 3)
+    logged = logged_matrices(log.database, log.search_id)
+    for run in _matrix_runs(scores, split.test):
+        if run.estimator not in logged:
+            layers = enumerate(refitted.pop(run.estimator))
+            log.write(run, *(StoredArray(run.run_id, matrix_name(at), m) for at, m in layers))
+            log.flush()
+    session.advance(_STAGE, 3, 3)
+
+
+def _save_chain(chain: Chain, trips: Trips, path: Path) -> None:
+    """The arrays, and under `coding` a JSON text that says how to code other travellers."""
+    survey = trips.survey
+    coding = {
+        "features": dict(zip(survey.feature_names, survey.feature_kinds, strict=True)),
+        "levels": trips.levels,
+        "zones": survey.zones.labels,
+        "segments": survey.segment_names,
+    }
+    arrays: dict[str, Any] = {"coding": np.array(json.dumps(coding)), **chain.arrays()}
+    path.parent.mkdir(exist_ok=True)
+    with atomic_path(path) as draft:
+        np.savez(draft, allow_pickle=False, **arrays)
+
+
+def _matrix_runs(scores: MatrixScores, test: Survey) -> Iterator[MatrixRun]:
+    held_out: dict[str | None, dict[str, float | None]] = {None: _own_figures(test)}
+    held_out |= zip(test.segment_names, map(_own_figures, segments_of(test)), strict=True)
+    for overall in scores.overall:
+        estimator = overall.estimator
+        figures = _figures(overall) | held_out[None]
+        by_segment = {
+            str(score.segment): _figures(score) | held_out[score.segment]
+            for score in scores.by_segment
+            if score.estimator == estimator
+        }
+        if test.is_segmented and test.n_segments == 1:
+            by_segment = {test.segment_names[0]: figures}
+        yield MatrixRun(new_run_id(), estimator, figures, by_segment, _lengths(scores, estimator))
+
+
+def _own_figures(test: Survey) -> dict[str, float | None]:
+    observed = tally(test, test.weight)
+    return {
+        "held_out_mean_distance": mean_distance(observed, test.distance),
+        "held_out_intrazonal_share": intrazonal_share(observed),
+    }
+
+
+def _figures(score: MatrixScore) -> dict[str, float | None]:
+    plain = ("log_loss", "srmse", "cpc", "empty_cell_share", "mean_distance", "intrazonal_share")
+    figures = {name: getattr(score, name) for name in plain}
+    differences = {
+        ("log_loss_gap", "gap_low", "gap_high"): score.log_loss_difference,
+        ("srmse_gap", "srmse_gap_low", "srmse_gap_high"): score.srmse_difference,
+    }
+    for names, difference in differences.items():
+        if difference is not None:
+            figures |= zip(names, astuple(difference), strict=True)
+    return figures
+
+
+def _lengths(scores: MatrixScores, estimator: str) -> tuple[LengthBand, ...]:
+    if (lengths := scores.trip_lengths) is None:
+        return ()
+    bands = zip(
+        pairwise(lengths.edges), lengths.estimated[estimator], lengths.held_out, strict=True
+    )
+    return tuple(LengthBand(*edges, share, held_out) for edges, share, held_out in bands)
