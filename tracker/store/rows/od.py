@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from sqlalchemy import update
+from sqlalchemy import delete, update
 
 from tracker.records.od import DEFAULT_ESTIMATOR, ChosenForest, ForestRun, MatrixRun, Segment
-from tracker.store.mlflow_rows import replace_tags
 from tracker.store.rows.base import Change, Context, InOrder, Run, row, to_rows
+from tracker.store.schema import mlflow
 from tracker.store.schema import od as tables
 
 
@@ -37,8 +37,12 @@ def _forest(record: ForestRun, context: Context) -> Iterator[Change]:
 
 @to_rows.register
 def _chosen(record: ChosenForest, context: Context) -> Iterator[Change]:
-    yield InOrder([update(tables.forests).filter_by(run_id=record.run_id).values(chosen=True)])
-    yield replace_tags(record.run_id, {"tracker.chosen": "true"})
+    mark = update(tables.forests).filter_by(run_id=record.run_id).values(chosen=True)
+    tag = {"run_uuid": record.run_id, "key": "tracker.chosen"}
+    # A resumed search chooses again.
+    yield InOrder(
+        [mark, delete(mlflow.tags).filter_by(**tag), row(mlflow.tags, **tag, value="true")]
+    )
     key = {"run_id": record.run_id, "search_id": context.search_id}
     for feature, importance in record.importance.items():
         yield row(tables.importances, **key, feature=feature, importance=importance)
