@@ -143,8 +143,8 @@ def _draw(chances: Floats, rows: Ints, rng: np.random.Generator) -> Ints:
     """One column for each of `rows`, by that row's chances."""
     width = chances.shape[-1]
     # Every row sums to 1, so row r owns the stretch from r to r + 1 of the running sum.
-    found = np.searchsorted(chances.cumsum(), rows + rng.random(len(rows)))
-    return np.clip(found - rows * width, 0, width - 1)
+    found: Ints = np.searchsorted(chances.cumsum(), rows + rng.random(len(rows))) - rows * width
+    return found.clip(0, width - 1)
 
 
 def _draw_persons(city: _City, households: int, rng: np.random.Generator) -> pd.DataFrame:

@@ -105,6 +105,6 @@ def _require_trips(present: Floats, totals: Floats, side: str, labels: Sequence[
 
 
 def _zones(chosen: Flags, labels: Sequence[str]) -> str:
-    names = [labels[position] for position in np.flatnonzero(chosen)]
+    names = [labels[position] for position in np.flatnonzero(chosen).tolist()]
     more = f" and {len(names) - _ZONES_NAMED} more" if len(names) > _ZONES_NAMED else ""
     return f"{'zone' if len(names) == 1 else 'zones'} {', '.join(names[:_ZONES_NAMED])}{more}"

@@ -129,7 +129,7 @@ def gather_evidence(survey: Survey, geography: Geography | None, whole: Floats |
     sampled = two_way.expected * np.sqrt(np.outer(sampling_rate, sampling_rate))
 
     log_gravity = np.log(gravity)
-    of_cells = [
+    of_cells: list[Singles] = [
         np.ones(gravity.shape, np.float32),
         _singles(log_gravity - np.log(gravity.mean())) / 3,
         _singles(log_gravity.T - log_gravity),

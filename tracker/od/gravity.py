@@ -44,7 +44,7 @@ def smoothed_counts(survey: Survey, bands: Ints) -> Floats:
     """
     weights = relative_weights(survey)
     cells = np.bincount(bands.ravel())
-    trips = np.bincount(bands.ravel()[cell_of(survey)], weights, len(cells))
+    trips = np.bincount(bands.ravel()[cell_of(survey)], weights, len(cells)).astype(np.float64)
     decay = ratio(trips + 1 / len(cells), cells.astype(np.float64))[bands]
     spread: Floats = decay / decay.sum(axis=1, keepdims=True) + decay / decay.sum(axis=0)
     return tally(survey, weights) + spread * (_ADDED_TRIPS_PER_ZONE / 2)

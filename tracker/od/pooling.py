@@ -23,7 +23,7 @@ from tracker.od.split import deal_households
 
 _FOLDS = 5
 # Each thread holds a few dozen matrices, so their number is bounded by the matrices' size.
-_CELLS_AT_ONCE = 12_000_000
+_CELLS_AT_ONCE = 8_000_000
 _FOREST_SHARES = np.linspace(0, 0.95, 96)
 _STEEPEST_TILT = 2.0
 _TILT_STEPS = 20

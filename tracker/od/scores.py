@@ -109,18 +109,21 @@ def _score_segment(
         if len(test) and matrix.any()
     }
     differences = _paired_differences(comparisons, test, reference, seed)
-    return [
-        MatrixScore(
+    scores = []
+    for name, matrix in estimates.items():
+        log_loss_difference, srmse_difference = differences.get(name, (None, None))
+        score = MatrixScore(
             name,
             segment,
             len(test),
             *(comparisons[name].figures if name in comparisons else (None, None, None, None)),
-            mean_distance(matrix, test.distance),
-            intrazonal_share(matrix),
-            *differences.get(name, (None, None)),
+            mean_distance=mean_distance(matrix, test.distance),
+            intrazonal_share=intrazonal_share(matrix),
+            log_loss_difference=log_loss_difference,
+            srmse_difference=srmse_difference,
         )
-        for name, matrix in estimates.items()
-    ]
+        scores.append(score)
+    return scores
 
 
 @dataclass(frozen=True)
