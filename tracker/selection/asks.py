@@ -32,6 +32,8 @@ class Rank:
     """Asks for the `Forecast` of the moves from a scored selection."""
 
     selection: Selection
+    far: bool = False
+    """For leaps instead of single moves."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class Forecast:
     """Of adding each absent variable, and of removing each present one."""
     swaps: Sequence[tuple[float, str, str]] = ()
     """The most promising (change, entering, leaving), best first."""
+    leaps: Sequence[Selection] = ()
+    """Promising selections of free variables at any distance, best first."""
 
 
 Ask: TypeAlias = Score | Rank

@@ -15,6 +15,7 @@ from tracker.records.selection import CONFIRMATION_DRAW, Fit, Selection
 from tracker.selection.asks import Forecast
 from tracker.selection.forecast import forecast_moves
 from tracker.selection.lasso import PathPoint, PathSettings, penalised_path
+from tracker.selection.leaps import find_leaps
 from tracker.selection.likelihood import Likelihood, Moments
 from tracker.selection.logit import fit_logit, penalty, prepare
 from tracker.selection.objectives import Objective
@@ -110,13 +111,19 @@ class RankTask:
     present: Selection
     absent: Selection
     at: Floats
+    leaps_among: Selection = ()
+    max_p: float = 1.0
 
     def run(self, bench: Bench) -> tuple[Moments, Forecast]:
         likelihood = bench.likelihood(self.draw)
         moments = likelihood.whole.moments(self.at)
         cost = bench.penalty(self.draw)
-        layout = likelihood.layout
-        return moments, forecast_moves(layout, self.present, self.absent, self.at, moments, cost)
+        layout, free = likelihood.layout, self.leaps_among
+        if not free:
+            return moments, forecast_moves(layout, self.present, self.absent, self.at, moments, cost)
+        names = self.present + self.absent
+        leaps = find_leaps(layout, names, free, self.at, moments, cost, self.max_p)
+        return moments, Forecast(leaps=leaps)
 
 
 @dataclass(frozen=True)

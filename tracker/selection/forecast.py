@@ -12,7 +12,7 @@ _REDUNDANT = 1e-9
 _ALIKE = 0.5
 
 
-def _standardise(information: Floats) -> tuple[Floats, Floats]:
+def standardise(information: Floats) -> tuple[Floats, Floats]:
     spread = np.sqrt(np.maximum(information.diagonal(), 0))
     spread[spread == 0] = 1
     return information / np.outer(spread, spread), spread
@@ -26,7 +26,7 @@ def forecast_moves(
     A variable's terms are treated one by one and summed, which is close enough to order moves.
     """
     inside, outside = columns_of(layout, present), columns_of(layout, absent)
-    correlation, spread = _standardise(moments.information)
+    correlation, spread = standardise(moments.information)
     estimates, scores = (at * spread)[inside], (moments.gradient / spread)[outside]
     covariance = np.linalg.pinv(correlation[inside][:, inside], hermitian=True)
     across = correlation[inside][:, outside]
@@ -66,7 +66,7 @@ def warm_start(at: Floats, free: Ints, dropped: Ints, information: Floats, pull:
 
     This is the neighbour's first Newton step, taken without a pass over the data.
     """
-    correlation, spread = _standardise(information[free][:, free])
+    correlation, spread = standardise(information[free][:, free])
     pull = pull[free] + information[free][:, dropped] @ at[dropped]
     correlation.flat[:: len(free) + 1] += _REDUNDANT
     guess = at.copy()
@@ -76,7 +76,7 @@ def warm_start(at: Floats, free: Ints, dropped: Ints, information: Floats, pull:
 
 def correlations(layout: Layout, information: Floats) -> list[Correlation]:
     """Each pair of alike variables, both ways round, by their most alike terms."""
-    correlation, _ = _standardise(information)
+    correlation, _ = standardise(information)
     owners = [name for name, columns in layout.items() for _ in columns]
     strongest: dict[tuple[str, str], float] = {}
     for column, other in np.argwhere(np.abs(correlation) >= _ALIKE).tolist():

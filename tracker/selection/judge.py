@@ -105,12 +105,12 @@ class Judge:
 
     def answer(self, asks: Sequence[Ask]) -> list[Verdict | Forecast]:
         fitted = [ask for ask in asks if isinstance(ask, Rank) and self._is_fitted(ask.selection)]
-        rank_tasks = [self._rank_task(ask.selection) for ask in fitted]
+        rank_tasks = [self._rank_task(ask) for ask in fitted]
         fit_tasks, origins = self._fit_tasks([ask for ask in asks if isinstance(ask, Score)])
         ranked = {}
         for task, result in self._execute([*rank_tasks, *fit_tasks]):
             if isinstance(task, RankTask):
-                ranked[task.present] = result
+                ranked[task] = result
                 continue
             fit, objective = result
             key, origin = origins[task.draw, task.selection]
@@ -120,7 +120,7 @@ class Judge:
             self._evaluations[task.draw, task.selection] = evaluation
         forecasts = {}
         for ask, task in zip(fitted, rank_tasks, strict=True):
-            self._guides[ask.selection], forecasts[ask] = ranked[task.present]
+            self._guides[ask.selection], forecasts[ask] = ranked[task]
         for selection in list(self._guides)[:-_GUIDES]:
             del self._guides[selection]
         return [
@@ -140,10 +140,12 @@ class Judge:
         point[columns_of(self._layout, fit.variables)] = estimates(fit)
         return point
 
-    def _rank_task(self, selection: Selection) -> RankTask:
-        absent = tuple(name for name in self._standards.rules.free if name not in selection)
-        at = self._point(self.evaluation(selection).fit)
-        return RankTask(self._draw, self._estimated(selection), absent, at)
+    def _rank_task(self, ask: Rank) -> RankTask:
+        free, present = self._standards.rules.free, self._estimated(ask.selection)
+        absent = tuple(name for name in free if name not in present)
+        at = self._point(self.evaluation(ask.selection).fit)
+        leaps_among = free if ask.far else ()
+        return RankTask(self._draw, present, absent, at, leaps_among, self._standards.max_p)
 
     def _fit_tasks(
         self, asks: Sequence[Score]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -11,10 +11,11 @@ from tracker.selection.asks import Asking, Forecast, Rank, Score, Verdict, is_be
 from tracker.selection.trail import Outcome, Position, Trail
 
 _SWAPS = 8
+_LEAPS = 5
 _BATCH = 8
 """Moves with little promise are fitted this many at a time, whatever the number of workers."""
 _KICK = 3
-"""A perturbation removes up to this many variables and adds this many."""
+"""A random perturbation removes up to this many variables and adds this many."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Plan:
     """Add-then-prune, swaps and perturbations; without them it is the paper's search."""
     seed: int
     perturbations: int = 0
-    """A start ends after this many in a row lead to nothing better."""
+    """A start ends after its leaps and this many random perturbations lead to nothing better."""
     start_max_p: float = 1.0
     trusts_forecasts: bool = False
     """Forecasts are of the objective itself, so that exploring may skip unpromising moves."""
@@ -50,15 +51,25 @@ class LocalSearch:
         """End where no single addition or removal, fitted exactly, is admissible and better."""
         best = yield from self._begin(selection)
         best = yield from self._descend(best, exploring=False)
-        failures = 0
-        while self._rules.free and failures < self._plan.perturbations:
-            found = yield from self._perturb(best)
-            found = yield from self._descend(found, exploring=True)
-            if (yield from self._improves(found.verdict, best.verdict)):
-                best, failures = (yield from self._descend(found, exploring=False)), 0
-            else:
-                failures += 1
+        while self._plan.perturbations and (found := (yield from self._escape(best))) is not None:
+            best = yield from self._descend(found, exploring=False)
         return best
+
+    def _escape(self, optimum: Position) -> Asking[Position | None]:
+        """Perturb and search again, until that leads somewhere better."""
+        here = optimum.selection
+        (forecast,) = yield [Rank(here, far=True)]
+        leaps = dict.fromkeys(map(self._rules.build, forecast.leaps))
+        kicks = (self._kick(here) for _ in range(self._plan.perturbations))
+        for there in chain(islice(leaps, _LEAPS), kicks):
+            if there == here:
+                continue
+            found = yield from self._trail.test("perturb", optimum, there, here)
+            found = yield from self._trail.prune(found, here, spared=set(there).difference(here))
+            found = yield from self._descend(found, exploring=True)
+            if (yield from self._improves(found.verdict, optimum.verdict)):
+                return found
+        return None
 
     def _begin(self, selection: Selection) -> Asking[Position]:
         trail = self._trail
@@ -140,11 +151,9 @@ class LocalSearch:
             trial, incumbent = yield [Score(v.selection, thorough=True) for v in (trial, incumbent)]
         return is_better(trial, incumbent)
 
-    def _perturb(self, position: Position) -> Asking[Position]:
-        here, rules = position.selection, self._rules
-        shuffled = [rules.free[at] for at in self._generator.permutation(len(rules.free))]
+    def _kick(self, here: Selection) -> Selection:
+        free = self._rules.free
+        shuffled = [free[at] for at in self._generator.permutation(len(free))]
         entering = [name for name in shuffled if name not in here][:_KICK]
         kept = [name for name in shuffled if name in here][self._generator.integers(_KICK) + 1 :]
-        there = rules.build(entering + kept)
-        kicked = yield from self._trail.test("perturb", position, there, here)
-        return (yield from self._trail.prune(kicked, here, spared=entering))
+        return self._rules.build(entering + kept)

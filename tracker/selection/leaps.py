@@ -1,0 +1,126 @@
+"""Looks for better selections many moves away, on the quadratic model of the log-likelihood.
+
+That model prices any selection in microseconds, so annealing can visit thousands. What it finds
+is only a proposal, which the search then fits exactly.
+"""
+
+from statistics import NormalDist
+
+import numpy as np
+from numba import njit
+
+from tracker.arrays import Flags, Floats, Ints
+from tracker.records.selection import Selection
+from tracker.selection.forecast import standardise
+from tracker.selection.likelihood import Layout, Moments, columns_of
+
+_COOLINGS = 60
+_TRIES_PER_VARIABLE = 12
+_HOTTEST, _COLDEST = 6.0, 0.4
+_MARGIN = 0.5
+"""The model is approximate, so a selection that it finds this much worse may yet be better."""
+_LENIENCY = 0.9
+
+
+def find_leaps(
+    layout: Layout,
+    names: Selection,
+    free: Selection,
+    at: Floats,
+    moments: Moments,
+    penalty: float,
+    max_p: float,
+) -> list[Selection]:
+    """Selections of `free` variables that should pass the gate and may beat `at`, best first.
+
+    `names` holds `free` and the forced variables that are estimated.
+    """
+    columns = columns_of(layout, names)
+    correlation, spread = standardise(moments.information[columns][:, columns])
+    pull = moments.gradient[columns] / spread + correlation @ (at[columns] * spread)
+    table = np.block([[correlation, pull[:, None]], [pull, 0.0]])
+    sizes = np.array([len(layout[name]) for name in names], np.int64)
+    bounds = np.concatenate([[0], np.cumsum(sizes)])
+    inside = np.array([at[layout[name]].any() for name in names], bool)
+    for column in np.flatnonzero(np.repeat(inside, sizes)):
+        _sweep(table, column)
+    movable = np.array([name in free for name in names], bool)
+    critical = NormalDist().inv_cdf(1 - max_p / 2) ** 2
+    gates = _LENIENCY * movable * (critical + sizes - 1) * (max_p < 1)
+    generator = np.random.default_rng(0)
+    tries = _TRIES_PER_VARIABLE * len(free)
+    picks = generator.choice(np.flatnonzero(movable), (_COOLINGS, tries))
+    allowances = generator.logistic(size=picks.shape) * np.geomspace(_HOTTEST, _COLDEST, tries)
+    # Charging each variable between its penalty and its gate steers towards admissible selections.
+    charges = generator.uniform(penalty, max(penalty, critical), _COOLINGS)
+    changes, found = np.full(_COOLINGS, np.inf), np.zeros((_COOLINGS, len(names)), bool)
+    _anneal(table, bounds, inside, penalty, gates, picks, allowances, charges, changes, found)
+    leaps = (
+        tuple(sorted(name for name, held in zip(names, found[row] & movable, strict=True) if held))
+        for row in np.argsort(np.round(changes, 4), kind="stable")
+        if changes[row] < _MARGIN
+    )
+    return list(dict.fromkeys(leaps))
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _sweep(table: Floats, k: int) -> None:
+    """Bring column k into the regression, or take it out. The corner tracks the deviance."""
+    pivot = table[k, k]
+    row = table[k].copy()
+    for i in range(len(row)):
+        factor = row[i] / pivot
+        for j in range(len(row)):
+            table[i, j] -= factor * row[j]
+    for i in range(len(row)):
+        table[i, k] = table[k, i] = row[i] / abs(pivot)
+    table[k, k] = -1 / pivot
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _statistic(table: Floats, first: int, stop: int) -> float:
+    """Wald's or the score statistic, summed over a variable's columns; -1 if one is redundant."""
+    total = 0.0
+    for k in range(first, stop):
+        if 0 <= table[k, k] < 1e-7 or table[k, k] < -1e9:
+            return -1.0
+        total += table[k, -1] ** 2 / abs(table[k, k])
+    return total
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _anneal(
+    start: Floats,
+    bounds: Ints,
+    start_inside: Flags,
+    penalty: float,
+    gates: Floats,
+    picks: Ints,
+    allowances: Floats,
+    charges: Floats,
+    changes: Floats,
+    found: Flags,
+) -> None:
+    """For each cooling, the best other selection met that passes the gates, and its change."""
+    for cooling in range(len(picks)):
+        table, inside, added = start.copy(), start_inside.copy(), 0
+        for attempt in range(picks.shape[1]):
+            pick = picks[cooling, attempt]
+            first, stop, direction = bounds[pick], bounds[pick + 1], -1 if inside[pick] else 1
+            statistic = _statistic(table, first, stop)
+            cost = direction * (charges[cooling] * (stop - first) - statistic)
+            if statistic < 0 or cost > allowances[cooling, attempt]:
+                continue
+            for column in range(first, stop):
+                _sweep(table, column)
+            inside[pick], added = not inside[pick], added + direction * (stop - first)
+            change = table[-1, -1] - start[-1, -1] + penalty * added
+            passes, moved = change < changes[cooling], False
+            for each in range(len(inside) if passes else 0):
+                moved |= inside[each] != start_inside[each]
+                if inside[each] and _statistic(table, bounds[each], bounds[each + 1]) < gates[each]:
+                    passes = False
+            if passes and moved:
+                changes[cooling] = change
+                for each in range(len(inside)):
+                    found[cooling, each] = inside[each]
