@@ -11,9 +11,11 @@ from tracker.data.expressions.nodes import (
     Call,
     Constant,
     Node,
+    as_labels,
     call,
     number_label,
     text_factors,
+    walk,
     write,
 )
 from tracker.data.expressions.operations import as_text, band_labels
@@ -33,6 +35,23 @@ def expand(name: str, node: Node, levels_of: Callable[[Node], list[str]]) -> dic
         )
         for levels in product(*sets)
     }
+
+
+def dummy_levels(name: str, terms: Mapping[str, Node]) -> dict[Node, list[str]]:
+    """The reverse of `expand`: the texts behind a variable's terms, and the levels with a term."""
+    found: dict[Node, list[str]] = {}
+    for term, node in terms.items():
+        levels = f", {term[len(name) + 1 : -1]}, "
+        for part in walk(node):
+            match part:
+                case Call("==", (text, Constant() as literal)) if text.tables:
+                    if f", {(label := _label(literal))}, " in levels:
+                        found.setdefault(as_labels(text), []).append(label)
+    return found
+
+
+def _label(literal: Node) -> str:
+    return as_text(Evaluator().value(literal)).levels[0]
 
 
 def level_order(label: str) -> tuple[float, str]:
@@ -55,7 +74,7 @@ def _dummies(text: Node, levels: Sequence[str]) -> dict[str, Node]:
     base = None
     if isinstance(text, Call) and text.function == "category":
         text, *given = text.arguments
-        base = as_text(Evaluator().value(given[0])).levels[0] if given else None
+        base = _label(given[0]) if given else None
     if isinstance(text, Call) and text.function == "cut":
         dummies = {label: band for label, band in _bands(text).items() if label in levels}
     else:

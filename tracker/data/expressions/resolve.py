@@ -59,6 +59,10 @@ class Scope:
         self._resolved: dict[str, Node] = {}
         self._defining: list[str] = []
 
+    def without_derived(self) -> "Scope":
+        """For resolved expressions, whose names are all columns of the tables."""
+        return Scope(self.tables, {}, self._functions)
+
     def resolve(self, text: str, *, labels: bool = False) -> Node:
         """A number or a text. With `labels`, a column is read as written whatever it holds."""
         node = self._setting(text)

@@ -1,0 +1,200 @@
+"""What both forms of choice data share: which rows count, their weights, and the split."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+import pandas as pd
+
+from tracker.arrays import Flags, Floats, Ints
+from tracker.data import limits
+from tracker.data.design import Choices, PairBasis, RowBasis, Sample, ZoneBasis
+from tracker.data.expressions.evaluate import Cause, TableEvaluator, unmatched_literals
+from tracker.data.expressions.nodes import Node, write
+from tracker.data.expressions.resolve import Scope, UnknownColumnError
+from tracker.data.findings import Findings
+from tracker.data.hashing import digest
+from tracker.data.tables import Table
+from tracker.errors import DataError
+from tracker.records.selection import VariableKind
+from tracker.study.selection import SelectionStudy
+
+SPLIT_STREAM = 0x5B117
+
+
+class TermValues(NamedTuple):
+    factor: Floats | None
+    basis: ZoneBasis | PairBasis | RowBasis
+    kind: VariableKind
+    values_hash: str
+    constant: bool
+    """Whether it is known to be the same for all of each case's alternatives."""
+
+
+class Form(ABC):
+    """A table of choosers on its way to `Choices`.
+
+    Expressions are computed over whole tables; `kept` says which rows count.
+    """
+
+    scope: Scope
+    evaluators: Mapping[str, TableEvaluator]
+    consequence = "these rows are dropped"
+
+    def __init__(
+        self, study: SelectionStudy, table: Table, findings: Findings, *, estimating: bool
+    ) -> None:
+        limits.ROWS.check(len(table), table.name)
+        self.study, self.table, self.findings = study, table, findings
+        self.problems = findings.problems
+        self.estimating = estimating
+        self.kept = np.ones(len(table), dtype=bool)
+        self.weights: Floats | None = None
+        self.facts: dict[str, Any] = {"rows_read": len(table), "rows_dropped": 0}
+        self.clusters: pd.Categorical | None = None
+
+    @abstractmethod
+    def arrange(self, *, split: bool) -> Choices:
+        """Everything but the variables, for the rows now kept. `levels` and `term` follow it."""
+
+    @abstractmethod
+    def levels(self, text: Node, variable: Node, subject: str) -> list[str]:
+        """The labels that a text factor of `variable` takes in the estimation rows."""
+
+    @abstractmethod
+    def term(self, node: Node, subject: str) -> TermValues:
+        """A term's arrays. Rows where they are not finite go to `findings`."""
+
+    @abstractmethod
+    def leave_out(self, faulty: Mapping[Table, Flags]) -> None:
+        """Stop keeping these rows, and whatever depends on them."""
+
+    @abstractmethod
+    def tables_kept(self) -> tuple[Table, Table | None]:
+        """The rows that count, in the order of `arrange`, and the available zones."""
+
+    @abstractmethod
+    def refuse_bare(self, node: Node, terms: Sequence[TermValues]) -> None:
+        """Raise if a variable, all of whose terms are constant, describes the chooser alone."""
+
+    def settle(self) -> bool:
+        """Report the faults found and leave their rows out. True if there were any."""
+        if faulty := self.findings.settle(self.consequence):
+            before = int(self.kept.sum())
+            self.leave_out(faulty)
+            self.facts["rows_dropped"] += before - int(self.kept.sum())
+        return bool(faulty)
+
+    def require_rows(self) -> None:
+        if not self.kept.any():
+            self.problems.error(self.table.name, "No rows are left. See to where and the weights.")
+            self.problems.raise_errors()
+
+    def setting(self, key: str, name: str, among: Flags) -> Floats | None:
+        """The values of `where`, `weight` or `size` over the table called `name`."""
+        if (text := getattr(self.study.data, key)) is None:
+            return None
+        subject, evaluator = f"data.{key}", self.evaluators[name]
+        with self.findings.guard(subject):
+            scope = Scope({name: evaluator.table}, self.study.columns)
+            try:
+                node = scope.resolve_number(text)
+            except UnknownColumnError as error:
+                if self.estimating or key == "size":
+                    raise
+                self.problems.warning(subject, f"It is not applied. {error}")
+                return None
+            for warning in unmatched_literals(node, self.evaluators):
+                self.problems.warning(subject, warning)
+            self.facts[f"{key}_expression"] = write(node, tables=True)
+            values = cast(Floats, self.findings.evaluate(evaluator, node, among, subject))
+            if key != "where":
+                cause = Cause(f"the {key} {write(node)} is negative", "Mend those rows")
+                self.findings.add(evaluator.table, cause, among & (values < 0), subject)
+            return values
+        return None
+
+    def select_rows(self, name: str) -> None:
+        """Apply `where`, and read the weights and clusters of the rows that it keeps."""
+        where = self.setting("where", name, self.kept)
+        if where is not None:
+            self.kept &= where != 0
+        self.weights = self.setting("weight", name, self.kept)
+        if where is not None:
+            self._note_share_kept(self.kept & np.isfinite(where))
+        cluster = self.study.data.cluster
+        if cluster is not None and (self.estimating or self.table.find(cluster)):
+            with self.findings.guard("data.cluster"):
+                self.clusters = self.ids("cluster")
+
+    def ids(self, key: str) -> pd.Categorical:
+        """The labels of the column that a key of `[data]` names; none may be blank."""
+        column = self.table.require(getattr(self.study.data, key))
+        labels = self.table.labels(column)
+        cause = Cause(f"{column} is blank", "Fill it in", incomplete=True)
+        self.findings.add(self.table, cause, self.kept & (labels.codes < 0), f"data.{key}")
+        return labels
+
+    def leave_out_weightless(self) -> None:
+        if self.weights is not None and (zero := self.kept & (self.weights == 0)).any():
+            message = f"In {self.table.name}, the weight is zero, so these rows are left out."
+            self.problems.warning("data.weight", message, self.table.row_numbers[zero])
+            self.kept &= ~zero
+
+    def _note_share_kept(self, kept: Flags) -> None:
+        message = f"It keeps {kept.sum():,} of the {len(kept):,} rows of {self.table.name}"
+        if self.weights is not None:
+            weights = np.where(np.isfinite(self.weights) & (self.weights > 0), self.weights, 0)
+            if weights.any():
+                self.facts["weight_share_kept"] = share = float(weights @ kept / weights.sum())
+                message += f", with {share:.1%} of the weight"
+        self.problems.note("data.where", f"{message}.")
+
+    def with_cases(
+        self, layout: Choices, first_rows: Ints, case_ids: pd.Categorical | None, *, split: bool
+    ) -> Choices:
+        """`layout` with each case's weight, cluster and sample, and then its hash."""
+        weights = None if self.weights is None else self.weights[first_rows]
+        clusters = None if self.clusters is None else _ranks(self.clusters[first_rows])
+        if clusters is not None and self.estimating and not clusters.any():
+            self.problems.error("data.cluster", "There is one cluster; name a column with more.")
+        sample = layout.sample
+        if split and (self.study.search.holdout_share or self.study.search.confirmation):
+            units = clusters
+            if units is None:
+                units = np.arange(len(sample)) if case_ids is None else _ranks(case_ids[first_rows])
+            with self.findings.guard("search"):
+                sample = draw_sample(self.study, int(units.max()) + 1)[units]
+        sets = (layout.alternatives.labels, layout.case_starts, layout.row_alternatives)
+        data_hash = digest(layout.chosen, weights, clusters, sample, *sets)
+        return replace(
+            layout, weights=weights, clusters=clusters, sample=sample, data_hash=data_hash
+        )
+
+
+def draw_sample(study: SelectionStudy, units: int) -> Ints:
+    """A `Sample` per unit. Confirmation units are set aside first, then a share of the rest."""
+    order = np.random.default_rng([study.seed, SPLIT_STREAM]).permutation(units)
+    sample = np.full(units, Sample.ESTIMATION, dtype=np.int64)
+    shares = {
+        Sample.CONFIRMATION: study.search.confirmation,
+        Sample.HOLDOUT: study.search.holdout_share,
+    }
+    for use, share in shares.items():
+        if share:
+            count = max(1, round(share * len(order)))
+            sample[order[:count]], order = use, order[count:]
+    if not len(order):
+        raise DataError(
+            f"Of {units:,} cases or clusters, none is left to estimate on. "
+            "Lower holdout or confirmation."
+        )
+    return sample
+
+
+def _ranks(labels: pd.Categorical) -> Ints:
+    """Numbers from 0 in the order of the labels, so that row order changes no draw."""
+    rank_of_code = np.argsort(labels.categories.argsort())
+    return np.unique(rank_of_code[labels.codes], return_inverse=True)[1]

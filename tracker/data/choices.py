@@ -1,0 +1,165 @@
+"""Turns a selection study into the arrays of `design`, for estimation or for prediction."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+from tracker.data.cases import Form, TermValues
+from tracker.data.design import Choices
+from tracker.data.expressions.dummies import dummy_levels
+from tracker.data.expressions.evaluate import find_level
+from tracker.data.expressions.nodes import Node, write
+from tracker.data.findings import Findings
+from tracker.data.geography import Geography, SkimSources
+from tracker.data.leaks import check_leaks
+from tracker.data.location import Location
+from tracker.data.long_form import LongForm
+from tracker.data.problems import Problems
+from tracker.data.tables import Table, read_table
+from tracker.data.variables import (
+    Terms,
+    assemble,
+    check_constant,
+    check_duplicates,
+    evaluate_terms,
+    expand_variables,
+    resolve_variables,
+    subject_of,
+)
+from tracker.errors import StudyError
+from tracker.study.selection import SelectionStudy
+from tracker.study.tables import TableSource
+from tracker.wording import listing
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """Choosers to be placed by a fitted model."""
+
+    choices: Choices
+    """`chosen` is None unless the table gives every case an available choice."""
+    households: Table
+    """One row per case or, in long form, per row of `choices`, in the same order."""
+    zones: Table | None
+    """One row per alternative; None in long form."""
+
+
+def build_choices(study: SelectionStudy, problems: Problems) -> Choices:
+    """Raises one error that lists all that is wrong; warnings and notes stay in `problems`."""
+    return _estimation(study, problems)[1]
+
+
+def build_population(
+    study: SelectionStudy,
+    terms: Mapping[str, Mapping[str, str]],
+    problems: Problems,
+    *,
+    households: TableSource | None = None,
+    zones: TableSource | None = None,
+    skims: SkimSources = None,
+) -> Population:
+    """Evaluate each variable's resolved terms, on other tables where they are given.
+
+    In long form, `households` replaces the table of choices. The study's own households keep the
+    rows and the split that they had in estimation.
+    """
+    form = _open(study, problems, households, zones, skims, estimating=False)
+    if households is None and study.data.drop_incomplete:
+        _drop_as_in_estimation(form, own_zones=zones is None)
+    scope = form.scope.without_derived()
+    nodes: dict[str, dict[str, Node]] = {}
+    for name, expressions in terms.items():
+        with form.findings.guard(subject_of(name)):
+            nodes[name] = {term: scope.resolve(text) for term, text in expressions.items()}
+
+    def frozen() -> Terms:
+        for name in nodes:
+            with form.findings.guard(subject_of(name)):
+                _warn_of_unseen_levels(form, name, nodes[name])
+        return nodes
+
+    layout, _, values = _evaluate(form, frozen, split=households is None)
+    problems.raise_errors()
+    variables = tuple(
+        assemble(name, " + ".join(terms[name].values()), nodes[name], values[name])
+        for name in terms
+    )
+    return Population(replace(layout, variables=variables), *form.tables_kept())
+
+
+def _estimation(study: SelectionStudy, problems: Problems) -> tuple[Form, Choices]:
+    form = _open(study, problems, estimating=True)
+    nodes = resolve_variables(form)
+    layout, terms, values = _evaluate(form, partial(expand_variables, form, nodes), split=True)
+    variables = tuple(
+        assemble(name, study.variables[name].expr, terms[name], values[name]) for name in values
+    )
+    for variable in variables:
+        check_constant(form, variable, nodes[variable.name], values[variable.name])
+    check_duplicates(form, variables)
+    check_leaks(form, {name: nodes[name] for name in values})
+    problems.raise_errors()
+    return form, replace(layout, variables=variables)
+
+
+def _open(
+    study: SelectionStudy,
+    problems: Problems,
+    households: TableSource | None = None,
+    zones: TableSource | None = None,
+    skims: SkimSources = None,
+    *,
+    estimating: bool,
+) -> Form:
+    data, findings = study.data, Findings(problems, study.data.drop_incomplete)
+    if data.choices is not None:
+        if zones is not None or skims:
+            raise StudyError("A study in long form has no zones or skims to replace.")
+        table = read_table(data.choices if households is None else households, "choices", study)
+        return LongForm(study, table, findings, estimating=estimating)
+    zone_table = read_table(data.zones if zones is None else zones, "zones", study)
+    geography = Geography(study, zone_table, problems, skims)
+
+    def base_year() -> Location:
+        own = read_table(data.households, "households", study)
+        return Location(study, own, geography, Findings(Problems(), False), estimating=False)
+
+    table = read_table(data.households if households is None else households, "households", study)
+    return Location(study, table, geography, findings, estimating=estimating, base_year=base_year)
+
+
+def _evaluate(
+    form: Form, make_terms: Callable[[], Terms], *, split: bool
+) -> tuple[Choices, Terms, dict[str, list[TermValues]]]:
+    """Dropping rows changes the split and the levels, so the work is then done again."""
+    form.settle()
+    while True:
+        layout = form.arrange(split=split)
+        terms = make_terms()
+        values = evaluate_terms(form, terms)
+        at_fault = form.findings.subjects()
+        if not form.settle() or form.problems.errors:
+            sound = {name: v for name, v in values.items() if subject_of(name) not in at_fault}
+            return replace(layout, facts=form.facts), terms, sound
+
+
+def _drop_as_in_estimation(form: Form, *, own_zones: bool) -> None:
+    """Candidates outside the selection dropped rows too."""
+    estimated, _ = _estimation(form.study, Problems())
+    form.kept &= estimated.kept
+    if own_zones and isinstance(form, Location) and isinstance(estimated, Location):
+        form.available &= estimated.available
+
+
+def _warn_of_unseen_levels(form: Form, variable: str, terms: Mapping[str, Node]) -> None:
+    subject = subject_of(variable)
+    for text, named in dummy_levels(variable, terms).items():
+        levels = form.levels(text, next(iter(terms.values())), subject)
+        others = sorted(set(levels) - {find_level(label, levels) for label in named})
+        # One level without a term is the base itself.
+        if len(others) > 1:
+            form.problems.warning(
+                subject,
+                f"{write(text)} has levels that were not seen in estimation. All of "
+                f"{listing(others)} count as the base level.",
+            )

@@ -1,0 +1,48 @@
+"""A zone's mean of a household attribute, as each chooser sees it without itself."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tracker.arrays import Floats, Ints
+from tracker.data.expressions.evaluate import TableEvaluator
+from tracker.data.expressions.nodes import Node, write
+from tracker.data.pairs import ZoneMeans
+from tracker.errors import DataError
+
+
+@dataclass(frozen=True, eq=False)
+class Residents:
+    """The households that make up the zones' means."""
+
+    evaluator: TableEvaluator
+    homes: Ints
+    """Per row, its place among the available zones; negative if it has none or is held out."""
+    weights: Floats | None
+
+    def means(self, attribute: Node, n_zones: int, choosers: Ints) -> ZoneMeans:
+        """`choosers` gives each case's own row among the residents, or -1."""
+        values = self.evaluator.number_rows(attribute)
+        weights = np.ones(len(values)) if self.weights is None else self.weights
+        counted = (self.homes >= 0) & np.isfinite(values) & np.isfinite(weights) & (weights > 0)
+        if not counted.any():
+            raise DataError(f"No household has both a zone and a value of {write(attribute)}.")
+        homes = np.where(counted, self.homes, n_zones)
+        weights, values = np.where(counted, weights, 0), np.where(counted, values, 0)
+        # Columns: households, weight, weighted sum. The last row gathers those not counted.
+        own = np.column_stack([counted, weights, weights * values])
+        totals = np.column_stack([np.bincount(homes, part, n_zones + 1) for part in own.T])
+        # A zone where the chooser is alone must look like an empty one, or it marks the choice.
+        overall = own[:, 2].sum() / own[:, 1].sum()
+
+        def mean(sums: Floats) -> Floats:
+            filled = np.full(len(sums), overall)
+            return np.divide(sums[:, 2], sums[:, 1], out=filled, where=sums[:, 0] > 0)
+
+        is_counted = (choosers >= 0) & counted[choosers]
+        without = mean(totals[homes[choosers]] - own[choosers])
+        return ZoneMeans(
+            mean(totals[:n_zones]),
+            np.where(is_counted, homes[choosers], -1),
+            np.where(is_counted, without, 0),
+        )
