@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from joblib import effective_n_jobs
+from loky import cpu_count
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state
@@ -99,7 +99,7 @@ class ZoneForest(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._forest = Forest(self._training.columns, trees, len(self.classes_))
         self.oob_curve_, self.test_curve_ = oob.curve, tested.curve
         self.oob_score_ = 1 - float(oob.curve[-1])
-        vars(self).pop("feature_importances_", None)
+        self.__dict__.pop("feature_importances_", None)
         return self
 
     def predict_proba(self, X: Any) -> Floats:
@@ -125,7 +125,8 @@ class ZoneForest(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _threads(self) -> int:
-        return int(effective_n_jobs(self.n_jobs))
+        jobs = self.n_jobs or 1
+        return jobs if jobs > 0 else max(1, int(cpu_count()) + 1 + jobs)
 
     def _settle_growth(self) -> Growth:
         return Growth(

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from sklearn.tree import DecisionTreeClassifier
+
+from tests.support.forests import tree_probabilities
+from tracker.od.forest.growing import Bag, grow
+from tracker.od.forest.ordering import find_cells, rank_levels
+from tracker.od.forest.training import Growth, Rows, Training
+from tracker.od.forest.tree import SKIPPED, Tree
+
+
+def grown(codes, classes, weights, min_leaf):
+    order = np.argsort(classes, kind="stable")
+    counts = np.ones(len(order), np.uint32)
+    bag = Bag(codes[order].T.copy(), classes[order].astype(np.int32), weights[order], counts)
+    columns = codes.shape[1]
+    ranks = np.tile(np.arange(codes.max() + 1, dtype=np.uint16), (columns, 1))
+    return Tree(ranks, *grow(bag, np.arange(columns + 1), columns, min_leaf, 0))
+
+
+@pytest.mark.parametrize("levels", [3, 40, 900])
+@pytest.mark.parametrize("n_classes", [2, 150])
+def test_a_tree_on_all_features_is_scikit_learns(levels, n_classes):
+    random = np.random.default_rng(levels)
+    codes = random.integers(levels, size=(1500, 4)).astype(np.uint16)
+    classes = np.unique(random.integers(n_classes, size=1500), return_inverse=True)[1]
+    weights = random.uniform(0.2, 2, 1500)
+    tree = grown(codes, classes, weights, 25)
+    oracle = DecisionTreeClassifier(min_samples_leaf=25).fit(codes, classes, weights)
+    ours = tree_probabilities(tree, codes, classes.max() + 1)
+    np.testing.assert_allclose(ours, oracle.predict_proba(codes), atol=1e-6)
+    heaviest = tree.leaves.classes[tree.leaves.starts[tree.find_leaves(codes)]]
+    np.testing.assert_array_equal(heaviest, oracle.predict(codes))
+
+
+def test_wildly_uneven_weights_still_separate_every_row():
+    codes = np.arange(200, dtype=np.uint16)[:, None]
+    weights = 10 ** np.random.default_rng(0).uniform(-15, 15, 200)
+    tree = grown(codes, np.arange(200) % 7, weights, 1)
+    np.testing.assert_array_equal(tree_probabilities(tree, codes, 7).argmax(1), np.arange(200) % 7)
+
+
+def test_columns_beyond_the_constant_mask_can_split():
+    codes = np.zeros((20, 70), np.uint16)
+    codes[:, 69] = np.arange(20)
+    tree = grown(codes, np.arange(20), np.ones(20), 1)
+    np.testing.assert_array_equal(tree_probabilities(tree, codes, 20), np.eye(20))
+
+
+def test_only_wanted_rows_get_a_leaf():
+    codes = np.arange(2000, dtype=np.uint16)[:, None]
+    tree = grown(codes, np.arange(2000) // 10, np.ones(2000), 1)
+    wanted = np.arange(2000) % 3 == 0
+    expected = np.where(wanted, np.arange(2000) // 10, SKIPPED)
+    np.testing.assert_array_equal(tree.find_leaves(codes, wanted), expected)
+
+
+def test_merged_rows_count_apart_towards_the_leaf_size():
+    values = np.repeat([0, 1], 50)
+    rows = Rows(values[:, None].astype(float), values, np.ones(100), np.arange(100))
+    training = Training(rows, ["number"], None, 2)
+    assert len(training.grow_tree(Growth(1, 1, 15, 0), 0)[0].splits) == 2
+    assert len(training.grow_tree(Growth(1, 1, 45, 0), 0)[0].splits) == 1
+
+
+def test_levels_are_ordered_by_their_first_principal_component():
+    random = np.random.default_rng(1)
+    levels = random.integers(8, size=4000).astype(np.uint16)
+    classes = random.binomial(5, random.permutation(np.linspace(0.3, 0.7, 8))[levels])
+    weights, table = random.uniform(1, 2, 4000), np.zeros((8, 6))
+    np.add.at(table, (levels, classes), weights)
+    totals = table.sum(axis=1)
+    shares = table / totals[:, None]
+    component = np.linalg.eigh(np.cov(shares.T, aweights=totals))[1][:, -1]
+    expected = np.argsort(shares @ component).tolist()
+    cells = find_cells(levels, classes.astype(np.int32))
+    ranks = rank_levels(cells, np.arange(4000), weights, random.standard_normal(8))
+    assert np.argsort(ranks).tolist() in (expected, expected[::-1])
