@@ -75,6 +75,12 @@ def parse_words(texts: Texts, words: dict[str, int]) -> Floats:
     return numbers
 
 
+def are_quantities(texts: Texts) -> bool:
+    """Whether all are numbers dressed alike, as `12 km` or `(3.5)` are. They are no categories."""
+    shapes = pc.unique(pc.replace_substring_regex(texts, r"^(\(?)[+-]?\d[\d.,]*\s*", r"\10"))
+    return len(shapes) == 1 and bool(matches(shapes, r"^\(?0[^\d]*$|^0[a-z]+[23]$")[0])
+
+
 def plain_ids(texts: Texts) -> Texts:
     """`12.0` as `12`, and `1e+05` as `100000`. `1.000` stays, since it may be a thousand."""
     if not matches(texts, "[.,+]").any():

@@ -14,8 +14,8 @@ from tracker.arrays import Flags, Floats, Ints
 from tracker.data import cells
 from tracker.data.cells import Texts
 
-# A thousands mark in much of Europe, a decimal mark elsewhere.
-_POINT_OR_THOUSAND = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"
+# Unlike the point of 1.234, which is a thousands mark in much of Europe.
+_SURELY_A_POINT = r"\.(\d\d?|\d{4,})$|^-?(0|\d{4,})\."
 _SAMPLE = 2000
 
 
@@ -39,8 +39,8 @@ class AmbiguousNumberError(Exception):
 class Column:
     """`data` is a NumPy array of numbers, or an Arrow array of text.
 
-    Where text stands for numbers that the file also holds (a spreadsheet's mixed column, value
-    labels), `stored` has them, and NaN elsewhere.
+    Where a column mixes numbers and text, `stored` has the numbers, and NaN elsewhere.
+    `point_is_usual` makes `1.234` a fraction unless the table shows that it uses decimal commas.
     """
 
     data: Any
@@ -48,6 +48,7 @@ class Column:
     value_labels: "Column | None" = None
     missing: Sequence[str | float] = ()
     decimal: str | None = None
+    point_is_usual: bool = True
     table_decimal: Callable[[], str | None] = field(default=lambda: None, repr=False)
 
     @property
@@ -92,14 +93,13 @@ class Column:
     @cached_property
     def text(self) -> pd.Categorical:
         """As `labels`, but R's `NA` among words is a blank. Among upper-case codes it is a code."""
-        labels = (self.value_labels or self).labels
+        labels = self.labels
         if self.value_labels is not None:
-            labels = labels.copy()
-            labels[np.isnan(self.numbers.values)] = np.nan
-        blank = labels.categories.isin(cells.BLANK_WORDS)
-        if not self.missing and labels.categories[~blank].str.contains("[a-z]").any():
-            return labels.set_categories(labels.categories[~blank])
-        return labels
+            self.value_labels.missing = self.missing
+            labels = self.value_labels.labels.copy()
+            labels[self.labels.codes < 0] = np.nan
+        words = labels.categories[~labels.categories.isin(cells.BLANK_WORDS)]
+        return labels.set_categories(words) if (words != words.str.upper()).any() else labels
 
     def proven_decimal(self) -> str | None:
         """The decimal mark, if the first cells can be read with one mark only."""
@@ -120,8 +120,9 @@ class Column:
 
     @cached_property
     def _missing_numbers(self) -> Floats:
-        numbers = cells.parse_numbers(cells.text_array(self.missing), ".") if self.missing else []
-        return np.asarray(numbers, dtype=np.float64)
+        if not self.missing:
+            return np.empty(0)
+        return cells.parse_numbers(cells.text_array(self.missing), ".")
 
     def _is_missing(self, texts: Texts) -> Flags:
         codes = cells.plain_ids(cells.text_array(["", *self.missing])).to_pylist()
@@ -129,15 +130,18 @@ class Column:
 
     def _plain_numbers(self) -> Floats | None:
         """The fast path, for a column in which every cell is a number as programs write them."""
+        if self.decimal == "," and cells.matches(self.data, r"\.").any():
+            return None
         try:
             # A failing cast is slow, so the first cells go first.
             pc.cast(self.data[:50], pa.float64())
             numbers: Floats = np.asarray(pc.cast(self.data, pa.float64()))
         except pa.ArrowInvalid:
             return None
-        if self.decimal != "." and cells.matches(self.data, _POINT_OR_THOUSAND).any():
-            return None
-        return numbers
+        if self.decimal or cells.matches(self.data[:_SAMPLE], _SURELY_A_POINT).any():
+            return numbers
+        has_point = pc.any(pc.match_substring(self.data, ".")).as_py()
+        return None if has_point else numbers
 
     def _spelled_numbers(self) -> Numbers:
         codes, texts = self._distinct
@@ -159,20 +163,20 @@ class Column:
         # Words must outnumber numbers both as rows and as distinct values to make a text column.
         rows = np.bincount(codes, minlength=len(texts))
         is_text = stray.sum() > is_number.sum() and rows[stray].sum() > rows[is_number].sum()
+        is_text = is_text and not cells.are_quantities(texts.filter(stray))
         return Numbers(values[codes], stray[codes] if stray.any() else None, bool(is_text))
 
     def _parse(self, texts: Texts, codes: Ints) -> Floats:
-        if self.decimal == ",":
-            return cells.parse_numbers(texts, ",")
+        if self.decimal or not cells.matches(texts, "[.,]").any():
+            return cells.parse_numbers(texts, self.decimal or ".")
         point = cells.parse_numbers(texts, ".")
-        if not cells.matches(texts, "," if self.decimal else "[.,]").any():
-            return point
         comma = cells.parse_numbers(texts, ",")
         if np.array_equal(point, comma, equal_nan=True):
             return point
         mark = _better_mark(texts) or self.table_decimal()
         differs = np.abs(point - comma) > 0
-        if mark is None and differs.any():
+        is_usual = self.point_is_usual and not cells.matches(texts, ",").any()
+        if mark is None and differs.any() and not is_usual:
             raise AmbiguousNumberError(int(differs[codes].argmax()))
         return comma if mark == "," else point
 
@@ -196,14 +200,17 @@ def _written(numbers: np.ndarray[Any, Any]) -> Texts:
 
 def column_from_series(series: "pd.Series[Any]") -> Column:
     """A column of a DataFrame. Numbers and Arrow-backed text are not copied."""
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        series = pd.Series(np.asarray(series))
+    if series.dtype == object and pd.api.types.infer_dtype(series) == "string":
+        series = series.astype("str")
     dtype = series.dtype
-    if isinstance(dtype, pd.CategoricalDtype):
-        return column_from_series(pd.Series(np.asarray(series)))
-    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+    if dtype.kind in "biuf" and (isinstance(dtype, np.dtype) or not series.hasnans):
         return Column(series.to_numpy())
     if dtype.kind in "bf":
         return Column(series.to_numpy(np.float64, na_value=np.nan))
-    if dtype.kind in "iu" or isinstance(dtype, pd.StringDtype):
+    # Whole numbers with blanks go through text, since floats would round long ids.
+    if dtype.kind in "iuU" or isinstance(dtype, pd.StringDtype):
         return Column(pa.array(series).cast(pa.large_string()))
     return column_from_cells(series.astype(object).where(series.notna(), "").tolist())
 

@@ -29,7 +29,8 @@ def match_labels(labels: pd.Categorical, known: Sequence[str]) -> Ints:
     found = pc.index_in(written, value_set=plain_ids(text_array(known)))
     blank = pc.is_in(written, value_set=text_array(BLANK_WORDS))
     positions = pc.coalesce(found, pc.if_else(blank, BLANK, UNKNOWN)).to_numpy()
-    return np.append(positions, BLANK).astype(np.int64)[labels.codes]
+    matched: Ints = np.append(positions, BLANK).astype(np.int64)[labels.codes]
+    return matched
 
 
 def unique_labels(table: "Table", column: str, problems: Problems) -> tuple[str, ...]:

@@ -135,7 +135,7 @@ def _end_positions(
         problems.error(subject, "The zone is blank. Fill it in.", table.row_numbers[blank])
     absent = np.flatnonzero(np.bincount(positions[positions >= 0], minlength=len(zones)) == 0)
     if len(absent):
-        names = describe_unknown((zones[i] for i in absent), labels.categories)
+        names = describe_unknown((zones[i] for i in absent.tolist()), labels.categories)
         report = problems.error if source.fill is None else problems.warning
         report(subject, f"There is no row for {len(absent):,} of the zones: {names}. Add them.")
     return positions
@@ -143,11 +143,10 @@ def _end_positions(
 
 def _open_omx(path: Path) -> Any:
     import openmatrix
-    import tables
 
     try:
         return openmatrix.open_file(str(path))
-    except (OSError, tables.HDF5ExtError):
+    except OSError:
         raise DataError(f"{path} is damaged, or is not an OMX file. Export it again.") from None
 
 
@@ -155,23 +154,22 @@ def _omx_loaders(
     path: Path, source: SkimSource, zones: Sequence[str], problems: Problems
 ) -> Loaders:
     with _open_omx(path) as file:
-        # Other programs write plain arrays, which openmatrix's own listing leaves out.
-        shapes = {m.name: m.shape for m in file.list_nodes("/data")} if "/data" in file else {}
-        mappings = {name: file.get_node("/lookup", name).read() for name in file.list_mappings()}
+        shapes = {name: matrix.shape for name, matrix in file.get("/data", {}).items()}
+        mappings = {name: file.map_entries(name) for name in file.list_mappings()}
     size = next(iter(shapes.values()), (0,))[0]
     if set(shapes.values()) != {(size, size)}:
         raise DataError(f"{source.path} should hold square matrices of one size. Export it again.")
     if not mappings:
         problems.warning(source.path, f"It has no zone mapping, so its rows are zones 1 to {size}.")
-        mappings = {"row numbers": np.arange(1, size + 1)}
+        mappings = {"row numbers": list(range(1, size + 1))}
     positions = _omx_positions(mappings, size, source, zones)
 
     def load(name: str) -> Floats:
         with _open_omx(path) as file:
-            node = file.get_node("/data", name)
-            matrix: Floats = node.read()[np.ix_(positions, positions)].astype(np.float64)
-            if isinstance(blank := getattr(node.attrs, "NA", None), int | float | np.number):
-                matrix[matrix == blank] = np.nan
+            node = file.data[name]
+            matrix: Floats = node[:][np.ix_(positions, positions)].astype(np.float64)
+            if np.issubdtype((blank := np.asarray(node.attrs.get("NA", ""))).dtype, np.number):
+                matrix[np.isin(matrix, blank)] = np.nan
         return matrix
 
     return {name: partial(load, name) for name in shapes}
@@ -190,11 +188,11 @@ def _omx_positions(
         name: [i.decode(errors="replace") if isinstance(i, bytes) else str(i) for i in entries]
         for name, entries in mappings.items()
     }
-    found = {name: match_labels(pd.Categorical(zones), ids[name]) for name in ids}
+    found = {name: match_labels(pd.Categorical(list(zones)), ids[name]) for name in ids}
     best = max(found, key=lambda name: (found[name] >= 0).sum())
     subject = f"{source.path}, mapping '{best}'"
     if len(absent := np.flatnonzero(found[best] < 0)):
-        listed = describe_unknown((zones[i] for i in absent), ids[best])
+        listed = describe_unknown((zones[i] for i in absent.tolist()), ids[best])
         raise DataError(f"{subject}: {len(absent):,} of the zones are not in it: {listed}.")
     if not len(set(ids[best])) == len(ids[best]) == size:
         raise DataError(f"{subject}: it should name each of the {size} rows once.")

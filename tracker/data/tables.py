@@ -1,5 +1,6 @@
 """The one reader of tables, and the table it returns."""
 
+import logging
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -47,7 +48,10 @@ def open_table(source: TableSource, role: str, folder: Path | None) -> "Table":
         raise DataError(f"Cannot read {name}: {error}{how}") from error
     if not len(raw.row_numbers):
         raise DataError(f"{name} has no rows of data. Check that it is the {role} table.")
-    return Table(_Contents(name, role, source, raw))
+    table = Table(_Contents(name, role, source, raw))
+    for column in source.missing if isinstance(source.missing, dict) else ():
+        table.require(column, f"{role}.missing")
+    return table
 
 
 def _how_to_set(key: str, role: str, source: TableSource) -> str:
@@ -75,6 +79,7 @@ class _Contents:
         for header in self.positions:
             self.by_loose_name.setdefault(_loose(header), []).append(header)
         self.column = cache(self._column)
+        self.text = cache(self._text)
 
     def _column(self, header: str) -> Column:
         first, *others = self.positions[header]
@@ -85,6 +90,22 @@ class _Contents:
         column.decimal = self.source.decimal or column.decimal
         column.table_decimal = lambda: self._decimal
         return column
+
+    def _text(self, header: str) -> pd.Categorical:
+        """A text column, with a warning if two of its levels look like one."""
+        labels = self.column(header).text
+        plain = labels.categories.str.normalize("NFKC").str.lower().str.rstrip(".")
+        if len(twins := labels.categories[plain.isin(plain[plain.duplicated()][:1])]):
+            rarer = min(twins, key=lambda level: (labels == level).sum())
+            logging.getLogger("tracker").warning(
+                "%s, column '%s', row %d: %s count as different values. Spell them alike if they "
+                "are one.",
+                self.name,
+                header,
+                self.raw.row_numbers[(labels == rarer).argmax()],
+                " and ".join(f"'{level}'" for level in twins),
+            )
+        return labels
 
     def _missing_codes(self, header: str) -> tuple[str | float, ...]:
         missing = self.source.missing or ()
@@ -166,7 +187,7 @@ class Table:
     def values(self, column: str) -> Floats | pd.Categorical:
         """The labels of a text column, or the numbers of any other."""
         if self.is_text(column):
-            return _used(self._subset(self._column(column).text))
+            return _used(self._subset(self._contents.text(self.require(column))))
         return self.numbers(column)
 
     def _column(self, name: str) -> Column:

@@ -108,11 +108,12 @@ def strongest_products(
         row, column = divmod(int(position), len(attributes))
         trait, attribute = traits[row], attributes[column]
         is_spread = trait_uses[trait.column] < 2 and attribute_uses[attribute.column] < 4
+        is_new = (trait.column, attribute.column) not in pairs
         # A near-perfect link means that the trait was copied from the chosen zone.
-        if is_spread and 0 < strength[row, column] < 0.75:
-            if pairs.setdefault((trait.column, attribute.column), (trait, attribute))[0] is trait:
-                trait_uses[trait.column] += 1
-                attribute_uses[attribute.column] += 1
+        if is_spread and is_new and 0 < strength[row, column] < 0.75:
+            pairs[trait.column, attribute.column] = trait, attribute
+            trait_uses[trait.column] += 1
+            attribute_uses[attribute.column] += 1
     return list(pairs.values())[:_MOST_PRODUCTS]
 
 

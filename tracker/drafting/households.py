@@ -98,7 +98,7 @@ def _other_zones(households: Profile, choice: Link) -> list[Link]:
     return [
         link
         for link in links
-        if (link.is_named_alike or mentions(link.column, _ELSEWHERE) and link.coverage > 0.7)
+        if (link.is_named_alike or (mentions(link.column, _ELSEWHERE) and link.coverage > 0.7))
         and link.matched_where_given == 1
         and (link.rows == choice.rows).mean() < 0.9 * link.matched
     ]

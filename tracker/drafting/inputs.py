@@ -15,7 +15,7 @@ from tracker.drafting.profiles import Profile
 from tracker.errors import DataError, StudyError
 from tracker.study.mistakes import describe_mistakes
 from tracker.study.overrides import apply_overrides
-from tracker.study.tables import ReadingSettings, TableSource
+from tracker.study.tables import DataSettings, ReadingSettings, TableSource
 from tracker.wording import listing
 
 COLUMN_KEYS = (
@@ -63,7 +63,7 @@ def _given_keys(overrides: Sequence[str]) -> Inputs:
     known = [f"data.{key}" for key in (*COLUMN_KEYS, *ReadingSettings.model_fields)]
     for override in overrides:
         key = override.partition("=")[0].strip()
-        if key not in known and not key.startswith("data.missing."):
+        if key not in known:
             raise StudyError(
                 f"--set {override}: init takes {listing(known, len(known))}. "
                 "Edit any other key in the draft."
@@ -71,9 +71,9 @@ def _given_keys(overrides: Sequence[str]) -> Inputs:
     data = apply_overrides({}, overrides).get("data", {})
     reading = {key: value for key, value in data.items() if key not in COLUMN_KEYS}
     try:
-        ReadingSettings.model_validate(reading)
+        DataSettings.model_validate(reading)
     except ValidationError as error:
-        mistakes = describe_mistakes(error, ReadingSettings, reading)
+        mistakes = describe_mistakes(error, DataSettings, reading)
         raise StudyError(f"--set data.{mistakes[0]}") from None
     return Inputs(reading, {key: str(data[key]) for key in COLUMN_KEYS if key in data})
 

@@ -70,7 +70,7 @@ def _keys(inputs: Inputs, profile: Profile) -> Iterator[tuple[str, str, str]]:
             codes = profile.table.labels(alternative).codes.astype(np.int64)
             is_unique = pd.Index(cases * (codes.max() + 2) + codes).is_unique
             # An alternative's constant also has a single 1 in each case, always on the same one.
-            varies = 1 < len(np.unique(codes[chosen]))
+            varies = len(np.unique(codes[chosen])) > 1
             if alternative != choice and is_unique and varies and codes.max() + 1 < len(codes):
                 yield case, alternative, choice
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from tracker.data.expressions.syntax import quote_name
 from tracker.drafting.draft import Draft
 from tracker.drafting.inputs import Inputs
@@ -142,7 +144,7 @@ def _draft_features(
     ]
     features, columns = own, trips.table.columns
     if persons is not None:
-        travellers = persons.target.table.take(sorted(set(persons.rows[persons.rows >= 0])))
+        travellers = persons.target.table.take(np.unique(persons.rows[persons.rows >= 0]))
         profile = Profile(travellers, persons.target.source)
         columns += travellers.columns
         features = [column for column in travellers.columns if _is_feature(profile, column, taken)]

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -59,7 +60,7 @@ def _study_class(settings: dict[str, Any], origin: str) -> "type[SelectionStudy 
 
 def _read_toml(path: Path) -> dict[str, Any]:
     try:
-        text = decode(path.read_bytes())
+        text = decode(path.read_bytes(), path.name)
     except OSError as error:
         reason = "it is a folder" if path.is_dir() else error.strerror
         raise StudyError(
@@ -68,7 +69,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
         ) from None
     except UnicodeError as error:
         raise StudyError(f"Cannot read the study {path}: {error}. Save it as UTF-8.") from None
-    lines = re.split(r"\r*\n|\r", text)
+    lines = re.split(r"\r*\n|\r", unicodedata.normalize("NFC", text))
     try:
         return tomllib.loads("\n".join(lines))
     except tomllib.TOMLDecodeError as error:

@@ -63,7 +63,9 @@ def _describe(key: Key, details: list[ErrorDetails], model: type[BaseModel]) -> 
             return f"{name} is not a known key.{_known_keys_hint(key, model)}"
         case "missing":
             return f"{name} is missing. Add it." if key[-1] == detail["loc"][-1] else _short(name)
-        case "too_short" | "string_too_short":
+        case "string_too_short":
+            return f"{name} is empty. Fill it in."
+        case "too_short":
             return _short(name)
         case "too_long":
             return f"{name} takes at most {context['max_length']} items."

@@ -116,6 +116,16 @@ class DataSettings(ReadingSettings):
     def _from_one_source(cls, value: Any) -> Any:
         return as_sources(value)
 
+    @field_validator("missing")
+    @classmethod
+    def _for_all_columns(cls, missing: Any) -> Any:
+        if isinstance(missing, dict):
+            raise ValueError(
+                "should be a list here. Codes for single columns go with their table, as in "
+                'zones = { path = "zones.csv", missing = { rent = [-1] } }'
+            )
+        return missing
+
     @model_validator(mode="after")
     def _zones_are_complete(self) -> Self:
         if self.zones is not None and self.zone_id is None:

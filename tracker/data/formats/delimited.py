@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -19,23 +20,31 @@ from tracker.data.formats.layout import TOP_ROWS, FormatError, RawTable
 from tracker.study.tables import ReadingSettings
 from tracker.text import decode
 
+Maker = Callable[[cells.Texts], Column]
+
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_ROWS = 12
 
 
-def read_delimited(data: bytes, reading: ReadingSettings) -> RawTable:
-    data = _as_utf8(data, reading.encoding)
+def read_delimited(name: str, data: bytes, reading: ReadingSettings) -> RawTable:
+    data = _as_utf8(name, data, reading.encoding)
     separator = reading.separator or _sniff_separator(data)
+    # Where commas separate cells, a point is a decimal point unless quoted cells show otherwise.
+    habits: dict[str, Any] = {"point_is_usual": separator == ","}
+    if separator == "," and b'"' not in data:
+        habits["decimal"] = "."
+    column = partial(Column, **habits)
     try:
-        return _read_regular(data, separator, reading) or _read_by_row(data, separator, reading)
+        regular = _read_regular(data, separator, reading, column)
+        return regular or _read_by_row(data, separator, reading, column)
     except csv.Error as error:
         raise FormatError(f'a quote (") is not closed, or is out of place: {error}.') from None
 
 
-def _as_utf8(data: bytes, encoding: str | None) -> bytes:
+def _as_utf8(name: str, data: bytes, encoding: str | None) -> bytes:
     if encoding is not None or not data.isascii():
         try:
-            data = decode(data, encoding).encode()
+            data = decode(data, name, encoding).encode()
         except UnicodeError as error:
             message = f"its encoding is unclear: {error}. Save it as UTF-8, or name the encoding."
             raise FormatError(message, 'encoding = "cp1250"') from None
@@ -62,10 +71,12 @@ def _sniff_separator(data: bytes) -> str:
     raise FormatError("its rows differ in length, so the separator is unclear.", 'separator = ";"')
 
 
-def _read_regular(data: bytes, separator: str, reading: ReadingSettings) -> RawTable | None:
+def _read_regular(
+    data: bytes, separator: str, reading: ReadingSettings, column: Maker
+) -> RawTable | None:
     """One Arrow read, or None if the rows below the header are not all of one shape."""
     quotes = data.count(b'"')
-    if quotes % 2 or reading.last_row or separator == " " or f'{separator} "'.encode() in data:
+    if quotes % 2 or separator == " " or f'{separator} "'.encode() in data:
         return None
     rows = csv.reader(_lines(data), delimiter=separator)
     top = list(islice(rows, max(TOP_ROWS, reading.header_row or 0)))
@@ -88,12 +99,14 @@ def _read_regular(data: bytes, separator: str, reading: ReadingSettings) -> RawT
         )
     except pa.ArrowInvalid:
         return None
+    if data.count(b"\n") > header + 1 + len(body):
+        return None  # Some cell has several lines, which a stray quote can cause.
+    if reading.last_row:
+        body = body[: max(reading.last_row - header - 1, 0)]
     body, numbers = _without_blanks_and_notes(body, header + 2)
     if len(body):
         layout.refuse_totals(_last_rows(body, 1)[0], numbers[-1], reading)
-    # Where commas separate cells, a point is a decimal point.
-    decimal = "." if separator == "," else None
-    columns = [partial(Column, column, decimal=decimal) for column in body.columns]
+    columns = [partial(column, texts) for texts in body.columns]
     return RawTable(top[header], columns, numbers, header + 1)
 
 
@@ -113,7 +126,7 @@ def _without_blanks_and_notes(body: Any, first_number: int) -> tuple[Any, Any]:
     return body.filter(~blank), numbers[~blank]
 
 
-def _read_by_row(data: bytes, separator: str, reading: ReadingSettings) -> RawTable:
+def _read_by_row(data: bytes, separator: str, reading: ReadingSettings, column: Maker) -> RawTable:
     """The slower way, which can skip notes and name a row of the wrong length."""
     reader = csv.reader(_lines(data), delimiter=separator, skipinitialspace=True)
     rows = list(islice(reader, reading.last_row))
@@ -121,7 +134,8 @@ def _read_by_row(data: bytes, separator: str, reading: ReadingSettings) -> RawTa
     rows[header] = names = _without_trailing_blanks(rows[header])
     for position in kept:
         row = rows[position]
-        if any(cell.count("\n") and cell.count(separator) >= len(names) - 1 for cell in row):
+        later_lines = (line for cell in row if "\n" in cell for line in cell.split("\n")[1:])
+        if any(line.count(separator) == len(names) - 1 > 0 for line in later_lines):
             raise FormatError(f'a quote (") opens in row {position + 1} and is not closed.')
         if len(row) < len(names) or any(map(str.strip, row[len(names) :])):
             raise FormatError(
@@ -130,7 +144,7 @@ def _read_by_row(data: bytes, separator: str, reading: ReadingSettings) -> RawTa
                 f"{separator!r}; or give separator, header_row or last_row.",
                 f"last_row = {position}" if position == kept[-1] else f"header_row = {header + 1}",
             )
-    return layout.from_rows(rows, header, kept)
+    return layout.from_rows(rows, header, kept, lambda texts: column(cells.text_array(texts)))
 
 
 def _without_trailing_blanks(row: list[str]) -> list[str]:

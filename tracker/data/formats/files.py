@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import unicodedata
 import zipfile
 from collections.abc import Callable
 from functools import partial
@@ -47,6 +48,10 @@ def locate(written: str, role: str, folder: Path | None) -> Path:
         beside = [other.name for other in path.parent.iterdir()]
     except (OSError, ValueError):
         beside = []
+    # macOS writes the accents of a name as separate characters.
+    for name in beside:
+        if name != path.name and unicodedata.normalize("NFC", name) == path.name:
+            return path.with_name(name)
     if not written.isprintable():
         raise DataError(f"{role}: there is no file {written!r}. Write paths with / in place of \\.")
     if path.name in beside:
@@ -62,7 +67,7 @@ def is_workbook(path: str) -> bool:
 def read_file(path: Path, reading: ReadingSettings) -> RawTable:
     try:
         name, data = _unpacked(path)
-        return _READERS.get(name.suffix.lower(), read_delimited)(data, reading)
+        return _READERS.get(name.suffix.lower(), partial(read_delimited, path.name))(data, reading)
     except (FormatError, MemoryError, ImportError):
         raise
     except PermissionError:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tracker.arrays import Ints
-from tracker.data.columns import Column, column_from_cells
+from tracker.data.columns import Column
 from tracker.study.tables import ReadingSettings
 
 Row = Sequence[Any]
@@ -98,9 +98,11 @@ def table_rows(rows: Sequence[Row], reading: ReadingSettings) -> tuple[int, list
     return header, kept
 
 
-def from_rows(rows: Sequence[Row], header: int, kept: list[int]) -> RawTable:
+def from_rows(
+    rows: Sequence[Row], header: int, kept: list[int], convert: Callable[[list[Any]], Column]
+) -> RawTable:
     def column(position: int) -> Column:
-        return column_from_cells([rows[i][position] for i in kept])
+        return convert([rows[i][position] for i in kept])
 
     names = [str(c).removesuffix(".0") if isinstance(c, float) else str(c) for c in rows[header]]
     columns = [partial(column, position) for position in range(len(names))]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tracker.data.columns import Column, column_from_series
+from tracker.data.columns import Column, column_from_cells, column_from_series
 from tracker.data.formats import layout
 from tracker.data.formats.layout import FormatError, RawTable
 from tracker.study.tables import ReadingSettings
@@ -43,9 +43,21 @@ def read_workbook(data: bytes, reading: ReadingSettings) -> RawTable:
     from python_calamine import CalamineWorkbook
 
     with CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
-        sheet = book.get_sheet_by_name(_sheet_name(book, reading.sheet))
-        rows = sheet.to_python(skip_empty_area=False)
-    return layout.from_rows(rows, *layout.table_rows(rows, reading))
+        rows = _sheet(book, _sheet_name(book, reading.sheet)).to_python(skip_empty_area=False)
+    return layout.from_rows(rows, *layout.table_rows(rows, reading), _sheet_column)
+
+
+def _sheet(book: Any, name: str) -> Any:
+    return book.get_sheet_by_name(name, load_merged_cells=False)
+
+
+def _sheet_column(values: list[Any]) -> Column:
+    return replace(column_from_cells(values), point_is_usual=False)
+
+
+def _holds_table(sheet: Any) -> bool:
+    """A sheet of notes has a single column."""
+    return bool(sheet.height > 1 and sheet.width > 1)
 
 
 def _sheet_name(book: Any, wanted: str | int | None) -> str:
@@ -58,7 +70,7 @@ def _sheet_name(book: Any, wanted: str | int | None) -> str:
             for sheet in book.sheets_metadata
             if sheet.typ == SheetTypeEnum.WorkSheet
             and sheet.visible == SheetVisibleEnum.Visible
-            and (len(names) == 1 or book.get_sheet_by_name(sheet.name).height)
+            and (len(names) == 1 or _holds_table(_sheet(book, sheet.name)))
         ] or names[:1]
     else:
         found = [name for name in names if name.strip().lower() == str(wanted).strip().lower()]
@@ -89,5 +101,6 @@ def _labelled(codes: "pd.Series[Any]", labels: dict[Any, str] | None) -> Column:
     """A column is text if every code has a label. With only a few ("5 or more") it is numbers."""
     column = column_from_series(codes)
     if labels and codes.dropna().isin(list(labels)).all():
-        column.value_labels = column_from_series(codes.map(labels))
+        words = column_from_series(codes.map(labels))
+        column.value_labels = words if words.numbers.is_text else None
     return column
