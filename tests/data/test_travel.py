@@ -3,9 +3,12 @@ import pandas as pd
 import pytest
 
 from tests.support.travel import as_survey
+from tracker.data.problems import Problems
 from tracker.data.travel import PURPOSES, generate_travel_survey
+from tracker.data.trips import build_trips
 from tracker.od.cells import segments_of, tally
 from tracker.od.gravity import distance_bands, fit_gravity
+from tracker.study.load import load_study
 
 
 def test_each_day_is_a_chain_of_trips_from_home_and_back():
@@ -33,6 +36,14 @@ def test_a_large_survey_converges_to_the_true_matrix_of_each_purpose():
         error = tally(trips, trips.weight) - truth
         assert np.all(np.abs(error) < 6 * np.sqrt(survey.weight.max() * truth))
         assert abs(error.sum()) < 0.015 * truth.sum()
+
+
+def test_its_study_reads_the_zones_in_the_order_of_the_true_matrix():
+    generated = generate_travel_survey(100, 12)
+    read = build_trips(load_study(generated.study), Problems()).survey
+    survey = as_survey(generated)
+
+    np.testing.assert_allclose(tally(read, read.weight), tally(survey, survey.weight))
 
 
 def test_the_truth_is_not_a_gravity_model():

@@ -4,13 +4,16 @@ import numpy as np
 import pytest
 
 from tests.support.travel import SMALL_FORESTS, as_survey, listed_survey
+from tracker.data.problems import Problems
 from tracker.data.travel import generate_travel_survey
+from tracker.data.trips import build_trips
 from tracker.od.cells import rescaled, segment_totals, tally
 from tracker.od.estimate import estimate_matrices
 from tracker.od.pooling import ForestFlows, pool
-from tracker.od.scores import mean_distance
+from tracker.od.scores import mean_distance, score_matrices
 from tracker.od.split import split_households
 from tracker.records.od import ESTIMATORS
+from tracker.study.load import load_study
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +50,22 @@ def test_pooled_is_nearest_the_truth_and_keeps_the_surveyed_length(generated, su
     assert mean_distance(estimates["pooled"][0], survey.distance) == pytest.approx(
         mean_distance(estimates["survey"][0], survey.distance)
     )
+
+
+def test_pooled_follows_a_survey_that_is_large_for_its_zones():
+    survey = as_survey(generate_travel_survey(20_000, 3))
+
+    np.testing.assert_allclose(pool(survey, 0).matrices[0], tally(survey, survey.weight), rtol=0.01)
+
+
+def test_pooled_beats_the_baselines_on_held_out_nantes_households(shared_data):
+    study = load_study(shared_data / "nantes" / "od.toml")
+    train, test = split_households(build_trips(study, Problems()).survey, 0.25, study.seed)
+    *others, pooled = score_matrices(estimate_matrices(train, None, 0), test, 0).overall
+
+    assert all(other.log_loss_difference.low > 0 for other in others)
+    assert pooled.srmse < 1.01 * min(other.srmse for other in others)
+    assert pooled.empty_cell_share == 0
 
 
 def test_segments_share_out_the_same_total_and_keep_their_direction(generated, survey):

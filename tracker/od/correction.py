@@ -15,6 +15,8 @@ _RIDGE = 20.0
 _NEWTON_STEPS = 30
 _SETTLED = 0.01
 _LARGEST_STEP = 3.0
+# What the model is worth in surveyed trips: a cell that has more is best told by its own count.
+_MODEL_TRIPS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +78,7 @@ def fit_correction(folds: Sequence[Examples]) -> Correction:
 
 
 def corrected_shares(evidence: Evidence, correction: Correction | None) -> Floats:
-    """The corrected matrix, summing to 1. With nothing learned it is the gravity model."""
+    """The corrected matrix, summing to 1. Without a correction, it is all but gravity."""
     effect = np.zeros(evidence.gravity.size)
     if correction is not None:
         for start in range(0, len(effect), _CELLS_PER_BLOCK):
@@ -85,4 +87,6 @@ def corrected_shares(evidence: Evidence, correction: Correction | None) -> Float
             by_gate = evidence.inputs(block) @ correction.weights.reshape(gates.shape[1], -1).T
             effect[block] = np.einsum("cg,cg->c", gates, by_gate)
         np.clip(effect, correction.lowest, correction.highest, out=effect)
-    return rescaled(evidence.gravity * np.exp(effect).reshape(evidence.gravity.shape), 1.0)
+    counts = evidence.counts
+    modelled = rescaled(evidence.gravity * np.exp(effect).reshape(counts.shape), counts.sum())
+    return rescaled(modelled * (counts + _MODEL_TRIPS) / (modelled + _MODEL_TRIPS), 1.0)

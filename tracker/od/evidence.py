@@ -53,6 +53,8 @@ class Geography:
 class Evidence:
     """A survey's gravity model, and the inputs from which a correction to it is learned."""
 
+    counts: Floats
+    """Surveyed trips."""
     gravity: Floats
     """Expected surveyed trips."""
     of_cells: tuple[Singles, ...]
@@ -131,7 +133,7 @@ def gather_evidence(survey: Survey, geography: Geography | None, whole: Floats |
     log_gravity = np.log(gravity)
     of_cells: list[Singles] = [
         np.ones(gravity.shape, np.float32),
-        _singles(log_gravity - np.log(gravity.mean())) / 3,
+        _singles((log_gravity - np.log(gravity.mean())) / 3),
         _singles(log_gravity.T - log_gravity),
         _singles(np.log(distinct_gravity) - log_gravity),
         _singles(np.log1p(gravity)),
@@ -144,7 +146,7 @@ def gather_evidence(survey: Survey, geography: Geography | None, whole: Floats |
     if whole is not None:
         of_cells.append(_singles(np.log(rescaled(whole, gravity.sum())) - log_gravity))
     of_zones = [np.log(sampling_rate), *_zone_sizes(survey, two_way, geography)]
-    return Evidence(gravity, tuple(of_cells), np.column_stack(of_zones))
+    return Evidence(counts, gravity, tuple(of_cells), np.column_stack(of_zones))
 
 
 def _own_cell(trips: _Counts, two_way: _Counts) -> Iterator[Singles]:

@@ -112,11 +112,16 @@ def _score_segment(
     scores = []
     for name, matrix in estimates.items():
         log_loss_difference, srmse_difference = differences.get(name, (None, None))
+        figures = comparisons[name].figures if name in comparisons else (None,) * 4
+        log_loss, srmse, cpc, empty_cell_share = figures
         score = MatrixScore(
             name,
             segment,
             len(test),
-            *(comparisons[name].figures if name in comparisons else (None, None, None, None)),
+            log_loss=log_loss,
+            srmse=srmse,
+            cpc=cpc,
+            empty_cell_share=empty_cell_share,
             mean_distance=mean_distance(matrix, test.distance),
             intrazonal_share=intrazonal_share(matrix),
             log_loss_difference=log_loss_difference,
