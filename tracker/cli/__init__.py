@@ -14,7 +14,15 @@ from tracker.cli.output import say
 from tracker.errors import TrackerError
 
 # Each has `COMMANDS`. The help lists them in this order.
-COMMAND_MODULES: list[str] = ["drafting", "queries", "outcomes", "matrices", "reporting"]
+COMMAND_MODULES: list[str] = [
+    "running",
+    "checking",
+    "drafting",
+    "queries",
+    "outcomes",
+    "matrices",
+    "reporting",
+]
 
 
 def print_version(wanted: bool) -> None:

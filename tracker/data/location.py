@@ -1,5 +1,6 @@
 """Households that each choose one of the zones."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
@@ -143,13 +144,19 @@ class Location(Form):
 
     def refuse_bare(self, node: Node, terms: Sequence[TermValues]) -> None:
         if ZONES not in node.tables:
-            table, unfit = self.geography.table, [self.geography.id_column, *self.geography.axes]
-            column = next((name for name in table.columns if name not in unfit), "rent")
-            example = write(call("*", node, Column(ZONES, column)))
+            example = write(call("*", node, Column(ZONES, self._typical_zone_column())))
             raise StudyError(
                 f"{write(node)} describes the household alone, so it is the same for every zone "
                 f'and cancels out. Interact it with a zone attribute, as in "{example}".'
             )
+
+    def _typical_zone_column(self) -> str:
+        """One that the study already uses, if there is one."""
+        geography, variables = self.geography, self.study.variables.values()
+        used = {word for variable in variables for word in re.findall(r"\w+", variable.expr)}
+        unfit = {geography.id_column, *geography.axes, *self.table.columns}
+        columns = [name for name in geography.table.columns if name not in unfit]
+        return min(columns, key=lambda name: name not in used, default="rent")
 
     def _zone_means(self, attribute: Node) -> ZoneMeans:
         rows, source = np.flatnonzero(self.kept), self

@@ -31,13 +31,16 @@ class Residents:
         weights, values = np.where(counted, weights, 0), np.where(counted, values, 0)
         # Columns: households, weight, weighted sum. The last row gathers those not counted.
         own = np.column_stack([counted, weights, weights * values])
-        totals = np.column_stack([np.bincount(homes, part, n_zones + 1) for part in own.T])
+        totals: Floats = np.column_stack(
+            [np.bincount(homes, part, n_zones + 1) for part in own.T]
+        ).astype(float)
         # A zone where the chooser is alone must look like an empty one, or it marks the choice.
         overall = own[:, 2].sum() / own[:, 1].sum()
 
         def mean(sums: Floats) -> Floats:
             filled = np.full(len(sums), overall)
-            return np.divide(sums[:, 2], sums[:, 1], out=filled, where=sums[:, 0] > 0)
+            np.divide(sums[:, 2], sums[:, 1], out=filled, where=sums[:, 0] > 0)
+            return filled
 
         is_counted = (choosers >= 0) & counted[choosers]
         without = mean(totals[homes[choosers]] - own[choosers])

@@ -146,7 +146,7 @@ def find_level(label: str, levels: Sequence[str]) -> str | None:
     if label in levels:
         return label
     places = Text(np.arange(len(levels)), tuple(levels)).places_in((label,))
-    return next((levels[place] for place in np.flatnonzero(places == 0)), None)
+    return next((levels[place] for place in np.flatnonzero(places == 0).tolist()), None)
 
 
 def never_holds(text: Node, label: str, levels: Sequence[str]) -> str:

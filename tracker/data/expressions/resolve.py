@@ -172,6 +172,8 @@ class Scope:
 
     def _name(self, name: str, table: str | None) -> Node:
         tables = self._tables_named(table)
+        if table and tables == [""] and (joined := self.tables[""].find(f"{table}.{name}")):
+            return Column("", joined)
         found = [Column(key, column) for key in tables if (column := self.tables[key].find(name))]
         # Within its own definition, a derived name means the column that it replaces.
         if name in self._derived and not (found and self._defining[-1:] == [name]):
@@ -189,7 +191,7 @@ class Scope:
         return found[0]
 
     def _tables_named(self, table: str | None) -> list[str]:
-        if table in self.tables:
+        if table is not None and table in self.tables:
             return [table]
         if table is None or (table in TABLE_NAMES and "" in self.tables):
             return list(self.tables)

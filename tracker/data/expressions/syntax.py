@@ -122,12 +122,13 @@ def quote_name(name: str) -> str:
 
 
 def _depth(tree: ast.expr) -> int:
-    depth, level = 0, [tree]
+    depth = 0
+    level: list[ast.AST] = [tree]
     while level := [
         child
         for node in level
         for child in ast.iter_child_nodes(node)
-        if isinstance(child, ast.expr | ast.keyword)  # type: ignore[misc]
+        if isinstance(child, ast.expr | ast.keyword)
     ]:
         depth += 1
     return depth
