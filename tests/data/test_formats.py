@@ -247,6 +247,10 @@ def test_a_cell_may_hold_several_lines(read):
     assert list(table.numbers("n")) == [5, 6]
 
 
+def test_a_comma_in_a_name_does_not_outvote_the_semicolons(read):
+    assert list(read("zone;rent, net\n1;2,5\n2;3,5\n").numbers("rent, net")) == [2.5, 3.5]
+
+
 def test_a_space_separates_when_told(read):
     assert list(read("zone  jobs\n 1   20\n 2   30\n", separator=" ").numbers("jobs")) == [20, 30]
 

@@ -41,7 +41,7 @@ def test_a_long_table_in_any_row_order():
     found = skims(LONG.sample(frac=1, random_state=0))
     assert found.names == ("time",)
     assert found.matrix("Time").tolist() == EXPECTED
-    with pytest.raises(DataError, match="no skim 'tim'. Did you mean 'time'"):
+    with pytest.raises(DataError, match=r"no skim 'tim'\. Did you mean 'time'"):
         found.matrix("tim")
 
 

@@ -28,7 +28,7 @@ _SHORTENED_FROM = 11
 
 def text_array(values: Iterable[Any]) -> Texts:
     if not (isinstance(values, pd.Index) and values.dtype == "str"):
-        values = [str(value) for value in values]
+        values = [v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in values]
     return pa.array(values, pa.large_string())
 
 

@@ -17,6 +17,8 @@ from tracker.data.cells import Texts
 # Unlike the point of 1.234, which is a thousands mark in much of Europe.
 _SURELY_A_POINT = r"\.(\d\d?|\d{4,})$|^-?(0|\d{4,})\."
 _SAMPLE = 2000
+# Whole numbers beyond this keep their digits only as text.
+_LARGEST_EXACT = np.float64(2**53)
 
 
 @dataclass(frozen=True)
@@ -192,7 +194,7 @@ def _written(numbers: np.ndarray[Any, Any]) -> Texts:
     if numbers.dtype.kind != "f":
         whole = numbers.astype(np.int64) if numbers.dtype.kind == "b" else numbers
         return pa.array(whole).cast(pa.large_string())
-    is_whole = (numbers == np.round(numbers)) & (np.abs(numbers) <= 2**53)
+    is_whole = (numbers == np.round(numbers)) & (np.abs(numbers) <= _LARGEST_EXACT)
     whole_text = _written(np.where(is_whole, numbers, 0).astype(np.int64))
     other_text = pa.array(numbers, from_pandas=True).cast(pa.large_string())
     return pc.fill_null(pc.if_else(is_whole, whole_text, other_text), "")
@@ -224,8 +226,7 @@ def column_from_cells(values: Sequence[Any]) -> Column:
     is_number = ~np.isnan(stored)
     if not is_number.any():
         return Column(cells.text_array(values))
-    # Whole numbers beyond 2**53 keep their digits only as text.
-    is_exact = np.abs(stored) <= 2**53
+    is_exact = np.abs(stored) <= _LARGEST_EXACT
     others = cells.text_array("" if exact else v for v, exact in zip(values, is_exact, strict=True))
     if cells.among(others, [""]).all():
         return Column(stored)

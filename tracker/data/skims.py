@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tracker.arrays import Floats, Ints
+from tracker.data.cells import text_array
 from tracker.data.formats.files import locate
 from tracker.data.labels import BLANK, describe_unknown, match_labels
 from tracker.data.problems import Problems
@@ -184,11 +185,9 @@ def _omx_positions(
         if source.mapping not in mappings:
             raise DataError(f"{source.path} has no mapping '{source.mapping}'. It has {names}.")
         mappings = {source.mapping: mappings[source.mapping]}
-    ids = {
-        name: [i.decode(errors="replace") if isinstance(i, bytes) else str(i) for i in entries]
-        for name, entries in mappings.items()
-    }
-    found = {name: match_labels(pd.Categorical(list(zones)), ids[name]) for name in ids}
+    ids = {name: text_array(entries).to_pylist() for name, entries in mappings.items()}
+    wanted: pd.Categorical = pd.Categorical(np.array(zones, dtype=object))
+    found = {name: match_labels(wanted, ids[name]) for name in ids}
     best = max(found, key=lambda name: (found[name] >= 0).sum())
     subject = f"{source.path}, mapping '{best}'"
     if len(absent := np.flatnonzero(found[best] < 0)):

@@ -57,5 +57,5 @@ def _draft(inputs: Inputs, kind: str | None) -> Draft:
         "(--set data.case=COLUMN --set data.alternative=COLUMN --set data.choice=COLUMN);\n"
         "  trips, with two zone columns "
         "(--set data.origin=COLUMN --set data.destination=COLUMN).\n"
-        f"The columns found are:{found}"
+        f"Ids must be written alike: 0101 is not 101. The columns found are:{found}"
     )

@@ -65,7 +65,7 @@ class Profile:
         found = {}
         for column in self.table.columns:
             numbers = self.numbers.get(column)
-            is_whole = numbers is None or not (np.abs(numbers - np.round(numbers)) > 0).any()
+            is_whole = numbers is None or not (np.floor(numbers) < numbers).any()
             if is_whole or self.looks_like_id(column):
                 try:
                     found[column] = self.table.labels(column)

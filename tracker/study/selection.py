@@ -1,13 +1,13 @@
 """A selection study: households with zones, or any discrete choice in long form."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from tracker.study.base import Settings
 from tracker.study.base_study import Study, VariableName
 from tracker.study.search import SearchSettings, VariableSettings
-from tracker.study.tables import DataSettings, SkimSource, TableSource, as_sources
+from tracker.study.tables import DataSettings, SkimSources, TableSource
 
 
 class SelectionData(DataSettings):
@@ -46,13 +46,8 @@ class CalibrationSettings(Settings):
 
     households: TableSource | None = None
     zones: TableSource | None = None
-    skims: tuple[SkimSource, ...] = ()
+    skims: SkimSources = ()
     observed: str
-
-    @field_validator("skims", mode="before")
-    @classmethod
-    def _from_one_source(cls, value: Any) -> Any:
-        return as_sources(value)
 
 
 class SelectionStudy(Study):

@@ -2,14 +2,26 @@
 
 import codecs
 import os
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import FiniteFloat, PositiveInt, field_validator, model_serializer, model_validator
+from pydantic import (
+    BeforeValidator,
+    FiniteFloat,
+    PositiveInt,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from tracker.study.base import Settings
 
 FRAME = "<DataFrame>"
 Codes = tuple[str | int | float, ...]
+
+
+def as_list(value: Any) -> Any:
+    """For a key that takes a list, one item may stand alone."""
+    return value if value is None or isinstance(value, list | tuple) else [value]
 
 
 class ReadingSettings(Settings):
@@ -46,12 +58,8 @@ class ReadingSettings(Settings):
     @classmethod
     def _from_one_code(cls, value: Any) -> Any:
         if isinstance(value, dict):
-            return {column: _as_list(codes) for column, codes in value.items()}
-        return _as_list(value)
-
-
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str | int | float) else value
+            return {column: as_list(codes) for column, codes in value.items()}
+        return as_list(value)
 
 
 class TableSource(ReadingSettings):
@@ -100,21 +108,19 @@ class SkimSource(TableSource):
     fill: FiniteFloat | None = None
 
 
+SkimSources = Annotated[tuple[SkimSource, ...], BeforeValidator(as_list)]
+
+
 class DataSettings(ReadingSettings):
     """What the `[data]` sections of both kinds of study share."""
 
     zones: TableSource | None = None
     zone_id: str | None = None
     coordinates: tuple[str, str] | None = None
-    skims: tuple[SkimSource, ...] = ()
+    skims: SkimSources = ()
     where: str | None = None
     weight: str | None = None
     drop_incomplete: bool = False
-
-    @field_validator("skims", mode="before")
-    @classmethod
-    def _from_one_source(cls, value: Any) -> Any:
-        return as_sources(value)
 
     @field_validator("missing")
     @classmethod
@@ -133,10 +139,3 @@ class DataSettings(ReadingSettings):
         if self.zones is None and self.coordinates is not None:
             raise ValueError("has coordinates, which are columns of a zones table, but no zones")
         return self
-
-
-def as_sources(value: Any) -> Any:
-    """One table, several or none, as a list."""
-    if value is None:
-        return ()
-    return value if isinstance(value, list | tuple) else [value]

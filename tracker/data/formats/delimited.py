@@ -22,7 +22,8 @@ from tracker.text import decode
 
 Maker = Callable[[cells.Texts], Column]
 
-_SEPARATORS = ",;\t|"
+# Commas come last: in `zone;rent, net` above `1;2,5` they are as regular as the semicolons.
+_SEPARATORS = ";\t|,"
 _MOST_TITLE_ROWS = 12
 
 
@@ -63,11 +64,13 @@ def _sniff_separator(data: bytes) -> str:
     lines = [line for line in unquoted.splitlines() if set(line) & set(_SEPARATORS)]
     if not lines:
         return ","
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)
     for titles in range(_MOST_TITLE_ROWS):
         # Only the separators matter, and the sniffer's time grows with the other characters.
         sample = re.sub(f"[^{_SEPARATORS}\n]+", "x", "\n".join(lines[titles : titles + 10]))
         with suppress(csv.Error):
-            return csv.Sniffer().sniff(sample, _SEPARATORS).delimiter
+            return sniffer.sniff(sample, _SEPARATORS).delimiter
     raise FormatError("its rows differ in length, so the separator is unclear.", 'separator = ";"')
 
 
