@@ -147,6 +147,11 @@ def test_ids_in_a_dataframe():
     assert list(table.labels("b").categories) == [str(2**60 + 1)]
 
 
+def test_a_categorical_keeps_its_blanks():
+    table = read_table(pd.DataFrame({"x": pd.Categorical(["b", None, "01"])}), "zones")
+    assert list(table.labels("x").codes) == [1, -1, 0]
+
+
 def test_ids_rounded_by_a_spreadsheet_are_refused(column):
     with pytest.raises(DataError, match=r"row 3: the id '4,41091E\+14' has lost digits"):
         column("7", "4,41091E+14").labels("x")

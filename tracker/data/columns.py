@@ -203,6 +203,9 @@ def _written(numbers: np.ndarray[Any, Any]) -> Texts:
 def column_from_series(series: "pd.Series[Any]") -> Column:
     """A column of a DataFrame. Numbers and Arrow-backed text are not copied."""
     if isinstance(series.dtype, pd.CategoricalDtype):
+        levels, codes = series.cat.categories, series.cat.codes.to_numpy()
+        if levels.dtype == "str":
+            return Column(cells.text_array(levels).take(pa.array(codes, mask=codes < 0)))
         series = pd.Series(np.asarray(series))
     if series.dtype == object and pd.api.types.infer_dtype(series) == "string":
         series = series.astype("str")
