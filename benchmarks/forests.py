@@ -111,7 +111,11 @@ def time_scikit_learn(X: Any, y: Any, trees: int, threads: int) -> Timing:
 
 
 def time_ranger(X: Any, y: Any, trees: int, threads: int) -> Timing:
-    """Timed inside R, so neither its start nor the reading of the table counts."""
+    """Timed inside R, so neither its start nor the reading of the table counts.
+
+    Its error is not quite ours: each tree casts one vote, and a node whose drawn features are all
+    constant becomes a leaf.
+    """
     with tempfile.TemporaryDirectory() as folder:
         table, script = Path(folder, "table.csv"), Path(folder, "forest.R")
         pd.DataFrame(X).assign(y=y).to_csv(table, index=False)
@@ -213,7 +217,7 @@ def _in_new_process(work: Callable[..., dict[str, float]], *arguments: int) -> d
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trees", type=int, default=20)
+    parser.add_argument("--trees", type=int, default=50)
     parser.add_argument("--threads", type=int, default=2)
     options = parser.parse_args()
     models: tuple[ForestModel, ...] = ("origin", "destination")

@@ -12,7 +12,10 @@ from tracker.od.forest.tree import SKIPPED, Tree
 def grown(codes, classes, weights, min_leaf):
     order = np.argsort(classes, kind="stable")
     counts = np.ones(len(order), np.uint32)
-    bag = Bag(codes[order].T.copy(), classes[order].astype(np.int32), weights[order], counts)
+    patterns = np.unique(codes[order], axis=0, return_inverse=True)[1].astype(np.int32)
+    bag = Bag(
+        codes[order].T.copy(), classes[order].astype(np.int32), weights[order], counts, patterns
+    )
     columns = codes.shape[1]
     ranks = np.tile(np.arange(codes.max() + 1, dtype=np.uint16), (columns, 1))
     return Tree(ranks, *grow(bag, np.arange(columns + 1), columns, min_leaf, 0))

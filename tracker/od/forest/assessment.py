@@ -44,8 +44,8 @@ class _Truth(NamedTuple):
 class _Jury:
     """Rows to be judged. Those with the same features and group are one unit, voted on once."""
 
-    def __init__(self, rows: Rows, codes: Codes, groups: Ints) -> None:
-        first, self._unit = distinct_rows([*codes.T, groups])
+    def __init__(self, rows: Rows, codes: Codes, patterns: Ints, groups: Ints) -> None:
+        first, self._unit = distinct_rows([patterns, groups])
         self._rows, self._codes, self._groups = rows, codes[first], groups[first]
 
     def ballot(self, tree: Tree, unseen: Flags | None = None) -> Ballot:
@@ -77,16 +77,17 @@ class _Jury:
         )
         wrong, judged = changes.cumsum(axis=0).T
         curve = np.clip(wrong / np.where(judged > 0, judged, np.nan), 0, 1)
-        share_sum, square_sum = sums[:, np.argsort(order)]
-        return Assessment(curve, voters[self._unit], leader[self._unit], share_sum, square_sum)
+        sums[:, order] = sums.copy()
+        return Assessment(curve, voters[self._unit], leader[self._unit], *sums)
 
 
 def grow_and_assess(
     training: Training, growth: Growth, test: Rows, threads: int, *, keep: bool
 ) -> tuple[list[Tree], Assessment, Assessment]:
     """The trees, if they are to be kept, and their scores out of bag and on the test rows."""
-    own = _Jury(training.rows, training.codes, training.groups)
-    held_out = _Jury(test, encode(training.columns, test.features), np.zeros_like(test.groups))
+    own = _Jury(training.rows, training.codes, training.patterns, training.groups)
+    codes = encode(training.columns, test.features)
+    held_out = _Jury(test, codes, distinct_rows(codes.T)[1], np.zeros_like(test.groups))
 
     def grow(number: int) -> tuple[list[Tree], Ballot, Ballot]:
         tree, unseen = training.grow_tree(growth, number)

@@ -72,7 +72,7 @@ def distinct_rows(columns: Iterable[NDArray[Any]]) -> tuple[Ints, Ints]:
 
 def _number_column(feature: int, values: Floats) -> Column:
     known = np.sort(values[~np.isnan(values)])
-    distinct = np.unique(known)
+    distinct = np.append(known[:1], known[1:][known[1:] > known[:-1]])
     below, above = distinct[:-1], distinct[1:]
     edges = np.maximum(below / 2 + above / 2, np.nextafter(below, above))
     if len(distinct) > MAX_BINS:

@@ -24,6 +24,8 @@ class Bag(NamedTuple):
     weights: Floats
     counts: Positions
     """The observations merged into each row."""
+    patterns: Indices
+    """Equal where rows have the same ranks in every column."""
 
 
 class _Draw(NamedTuple):
@@ -73,13 +75,13 @@ def _grow(
     leaves: Leaves,
 ) -> int:
     """Returns the number of leaves, which is also that of splits."""
-    start, end, link, constant = 0, len(order), LEFT, 0
-    n_splits, n_leaves, waiting = 1, 0, 0
+    start, end, link, constant = 0, len(order), LEFT, np.int64(0)
+    n_splits, n_leaves, waiting = 1, np.int64(0), 0
     while True:
         rows = order[start:end]
         size = _load(bag, rows, node)
         column = threshold = -1
-        if size.classes > 1 and size.observations >= 2 * min_leaf:
+        if min(size.classes, size.patterns) > 1 and size.observations >= 2 * min_leaf:
             column, threshold, constant = _choose(bag, rows, node, size, draw, min_leaf, constant)
         if column >= 0:
             splits[link // 4, link % 4] = n_splits
@@ -116,7 +118,18 @@ def _load(bag: Bag, rows: Positions, node: Node) -> Size:
         node.classes[i], node.weights[i], node.counts[i] = local, weight, bag.counts[row]
         observations += bag.counts[row]
         total += weight
-    return Size(len(rows), classes, observations, total)
+    return Size(len(rows), classes, _count_patterns(bag.patterns, rows), observations, total)
+
+
+@part
+def _count_patterns(patterns: Indices, rows: Positions) -> int:
+    first = second = patterns[rows[0]]
+    for i in range(1, len(rows)):
+        pattern = patterns[rows[i]]
+        if (pattern != first) & (pattern != second) & (first != second):
+            return 3
+        second = pattern if first == second else second
+    return 1 + int(first != second)
 
 
 @part
@@ -144,7 +157,7 @@ def _choose(
             score, threshold = best_split(node, size, low, high, min_leaf)
             if score > best:
                 best, best_column, best_threshold = score, column, threshold
-            if size.rows == 2:  # There is only one way to part them.
+            if size.patterns == 2:  # There is only one way to part them.
                 return best_column, best_threshold, constant
     return best_column, best_threshold, constant
 

@@ -41,6 +41,8 @@ class Node(NamedTuple):
 class Size(NamedTuple):
     rows: int
     classes: int
+    patterns: int
+    """Distinct rows of features; 3 stands for any more."""
     observations: int
     """The rows before identical ones were merged."""
     weight: float

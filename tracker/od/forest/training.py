@@ -49,11 +49,13 @@ class Training:
         self.first_columns = np.searchsorted(owners, np.arange(len(kinds) + 1))
         self._levels = max(column.levels for column in self.columns)
         self._weights = rows.weights / rows.weights.mean()
-        self._drawable = np.unique(self.groups[self._weights > 0])
+        self._drawable = np.flatnonzero(np.bincount(self.groups, self._weights))
         self._n_groups = int(self.groups.max()) + 1
 
         classes, labels = pd.factorize(rows.classes)
-        first, self._merged = distinct_rows([classes, *self.codes.T])
+        _, self.patterns = distinct_rows(self.codes.T)
+        first, self._merged = distinct_rows([classes, self.patterns])
+        self._patterns = self.patterns[first].astype(np.int32)
         self._labels = np.asarray(labels, np.int32)
         self._classes, self._codes = classes[first].astype(np.int32), self.codes[first].T.copy()
         self._cells = {
@@ -73,7 +75,11 @@ class Training:
         weights = weights[rows]
         ranks = self._rank_codes(rows, weights, random)
         bag = Bag(
-            np.empty((len(ranks), len(rows)), np.uint16), self._classes[rows], weights, counts[rows]
+            np.empty((len(ranks), len(rows)), np.uint16),
+            self._classes[rows],
+            weights,
+            counts[rows],
+            self._patterns[rows],
         )
         _recode(self._codes, rows, ranks, bag.ranks)
         seed = int(random.integers(2**63))
