@@ -133,7 +133,8 @@ class Form(ABC):
         """The labels of the column that a key of `[data]` names; none may be blank."""
         column = self.table.require(getattr(self.study.data, key))
         labels = self.table.labels(column)
-        cause = Cause(f"{column} is blank", "Fill it in", incomplete=True)
+        # Dropping a row of an unknown case would take an alternative from that case unnoticed.
+        cause = Cause(f"{column} is blank", "Fill it in", incomplete=key != "case")
         self.findings.add(self.table, cause, self.kept & (labels.codes < 0), f"data.{key}")
         return labels
 

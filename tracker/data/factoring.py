@@ -66,7 +66,7 @@ class Factoring:
         self._geography, self._available = geography, available
         self._zone_means, self._findings = zone_means, findings
         self._rows, self._n_zones = np.flatnonzero(kept), int(available.sum())
-        self._ids = TableEvaluator(households.table, ids=True)
+        self._ids = TableEvaluator(households.table, ids=geography.labels)
         self._by_hash: dict[str, SharedBasis] = {}
         self._pairs: dict[Node, SharedBasis] = {}
         self._factors: dict[Node, tuple[Floats, str]] = {}

@@ -40,8 +40,9 @@ def _examine(source: StudySource, overrides: Sequence[str], problems: Problems) 
     study = load_study(source, overrides)
     if isinstance(study, SelectionStudy):
         from tracker.data.choices import build_choices
+        from tracker.runner.diagnose import diagnose
 
-        build_choices(study, problems)
+        diagnose(study, build_choices(study, problems), problems)
     else:
         from tracker.data.trips import build_trips
 

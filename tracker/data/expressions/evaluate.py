@@ -73,7 +73,8 @@ class Evaluator:
 class TableEvaluator(Evaluator):
     """Computes nodes over all the rows of one table.
 
-    With `ids`, labels are those that join tables: codes rather than their value labels.
+    With `ids`, labels are codes rather than their value labels, and a word for a blank, such as
+    `NA`, is a label if it is among the ids.
     """
 
     def __init__(
@@ -81,7 +82,7 @@ class TableEvaluator(Evaluator):
         table: Table,
         functions: Mapping[str, Callable[[Call], Value]] | None = None,
         *,
-        ids: bool = False,
+        ids: Sequence[str] | None = None,
     ) -> None:
         super().__init__()
         self._ids = ids
@@ -115,13 +116,12 @@ class TableEvaluator(Evaluator):
     def _read(self, node: Column | Call) -> Value:
         if isinstance(node, Call):
             return self._functions[node.function](node)
-        if not self._ids and self.table.is_text(node.name):
+        if self._ids is None and self.table.is_text(node.name):
             labels = cast(pd.Categorical, self.table.values(node.name))
+            codes = labels.codes
         else:
             labels = self.table.labels(node.name)
-        codes = labels.codes
-        if not self._ids and not self.table.is_text(node.name):
-            codes = np.where(match_labels(labels, ()) == BLANK, BLANK, codes)
+            codes = np.where(match_labels(labels, self._ids or ()) == BLANK, BLANK, labels.codes)
         return Text(codes, tuple(labels.categories.tolist()))
 
 

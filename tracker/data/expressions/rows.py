@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tracker.arrays import Floats, Ints
+from tracker.data.cells import BLANK_WORDS
 from tracker.data.expressions.evaluate import TableEvaluator, unmatched_literals
 from tracker.data.expressions.nodes import Call
 from tracker.data.expressions.operations import Text, Value, as_text, missing
@@ -51,7 +52,7 @@ def evaluate_rows(
         return sequence.shift(evaluator.rows(node.arguments[0]))
 
     functions = {} if sequence is None else {"previous": previous}
-    evaluator = TableEvaluator(table, functions, ids=labels)
+    evaluator = TableEvaluator(table, functions, ids=tuple(BLANK_WORDS) if labels else None)
     try:
         node = Scope({"": table}, derived, functions).resolve(text, labels=labels)
         value = evaluator.rows(node)
