@@ -22,6 +22,7 @@ COMMAND_MODULES: list[str] = [
     "outcomes",
     "matrices",
     "reporting",
+    "managing",
 ]
 
 

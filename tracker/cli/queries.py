@@ -161,8 +161,8 @@ def readable(title: str, frame: pd.DataFrame) -> pd.DataFrame:
 
     if title == "summary":
         frame = frame.copy()
-        hashes = frame["item"].isin(["run_id", "data_hash"])
-        frame.iloc[hashes.to_numpy(), 1:] = frame[hashes].iloc[:, 1:].map(short_id, "ignore")
+        hashes, labels = frame["item"].isin(["run_id", "data_hash"]), list(frame.columns[1:])
+        frame.loc[hashes, labels] = frame.loc[hashes, labels].map(short_id, "ignore")
     return frame.dropna(axis="columns", how="all") if title == "tests" else frame
 
 

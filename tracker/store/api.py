@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 import pandas as pd
 
@@ -20,6 +20,9 @@ from tracker.store.queries.show import describe
 from tracker.store.queries.sql import run_sql
 from tracker.store.queries.stand_ins import stand_ins
 from tracker.store.queries.trace import fit_by_size, trace
+
+if TYPE_CHECKING:
+    from tracker.store.pushing import Pushed
 
 References: TypeAlias = Reference | Iterable[Reference]
 Options = ParamSpec("Options")
@@ -129,3 +132,41 @@ class Store:
     def sql(self, statement: str) -> pd.DataFrame:
         """The rows of one SELECT. It cannot write."""
         return self._read(run_sql, statement)
+
+    def plot(self, name: str, *searches: References, output: str | Path, **options: Any) -> Path:
+        """Draw what the command `name` draws with --plot, as .png, .svg or .html."""
+        from tracker.report.pictures import save_picture
+
+        return self._read(save_picture, name, spread(searches), output, **options)
+
+    def report(self, *searches: References, output: str | Path = "report.html") -> Path:
+        """Write one HTML page that works offline."""
+        from tracker.report.page import write_report
+
+        return self._read(write_report, spread(searches), output)
+
+    def export(self, id: Reference, to: str, output: str | Path | None = None) -> Sequence[Path]:
+        """Write a model for "urbansim", "activitysim" or "latex", and return the files."""
+        from tracker.report.exports import export_model
+
+        return self._read(export_model, id, to, output)
+
+    def push(self, search: Reference, to: str, *, forests: bool = False) -> Pushed:
+        """Copy a search to an MLflow server. Repeating it sends only what is missing."""
+        from tracker.store.pushing import push_search
+
+        return self._read(push_search, search, to, forests)
+
+    def note(self, search: Reference, text: str) -> None:
+        """Set a search's note. An empty one removes it."""
+        from tracker.store.managing import set_note
+
+        with Database.open(self._location, write=True, create=False) as db:
+            set_note(db, search, text)
+
+    def delete(self, search: Reference) -> None:
+        """Remove a search for good, with its runs and files."""
+        from tracker.store.managing import delete_search
+
+        with Database.open(self._location, write=True, create=False) as db:
+            delete_search(db, search)

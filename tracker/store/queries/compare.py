@@ -210,7 +210,7 @@ def tests(db: Database, subjects: Sequence[Subject]) -> pd.DataFrame:
             nested_test(smaller, larger) if smaller and larger else Verdict(reason="a failed fit")
         )
         rows.append({"smaller": small_label, "larger": large_label, **asdict(verdict)})
-    figures = {"statistic": float, "df": "Int64", "p_value": float}
+    figures: dict[str, Any] = {"statistic": float, "df": "Int64", "p_value": float}
     return pd.DataFrame(rows, columns=["smaller", "larger", *asdict(Verdict())]).astype(figures)
 
 

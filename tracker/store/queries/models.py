@@ -75,7 +75,7 @@ def coefficient_table(db: Database, run_id: str) -> pd.DataFrame:
     """A coefficient that was fixed at its value has no standard error."""
     return db.frame(
         select(
-            coefficients.c[
+            *coefficients.c[
                 "variable", "term", "estimate", "std_error", "p_value", "variable_p_value"
             ]
         )
@@ -86,7 +86,7 @@ def coefficient_table(db: Database, run_id: str) -> pd.DataFrame:
 
 def elasticity_table(db: Database, run_id: str) -> pd.DataFrame:
     return db.frame(
-        select(elasticities.c["attribute", "elasticity"])
+        select(*elasticities.c["attribute", "elasticity"])
         .where(elasticities.c.run_id == run_id)
         .order_by(elasticities.c.attribute)
     )

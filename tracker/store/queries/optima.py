@@ -94,7 +94,8 @@ def read_outcomes(db: Database, refs: Sequence[Reference]) -> Outcomes:
 
 def with_mix(outcomes: Outcomes) -> pd.DataFrame:
     """The starts, with how many variables of each kind they began and ended with."""
-    kind_of, mix = outcomes.lookup("kind"), {}
+    kind_of = outcomes.lookup("kind")
+    mix: dict[str, list[int]] = {}
     for prefix, column in (("", "variables"), ("start_", "start_variables")):
         counts = [Counter(kind_of[key] for key in keys) for keys in outcomes.members(column)]
         mix |= {prefix + kind: [count[kind] for count in counts] for kind in KINDS}

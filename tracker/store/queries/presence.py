@@ -4,14 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import pandas as pd
-from sqlalchemy import select
+from sqlalchemy import case, select
 
 from tracker.store.database import Database
-from tracker.store.lookup import Reference
+from tracker.store.lookup import Reference, is_active
 from tracker.store.queries.optima import Outcomes, joined, read_outcomes
 from tracker.store.queries.searches import COMPARABLE
 from tracker.store.queries.stand_ins import stand_in_pairs
 from tracker.store.schema import selection as schema
+from tracker.store.schema.searches import searches
 
 # Searches are pooled only where a name stood for the same values.
 VARIABLE = ["variable", "values_hash"]
@@ -32,10 +33,12 @@ TERMS = ["variable", "term", "starts", "sign", "sign_stability", "median_estimat
 
 def by_search(db: Database, outcomes: Outcomes) -> pd.DataFrame:
     stored, optima = schema.presence, schema.optima
+    # Drop costs are the winner's, and go when it is deleted.
+    drop_cost = case((is_active(searches.c.best_run_id), stored.c.drop_cost)).label("drop_cost")
     figures = db.frame(
-        select(stored.c.search_id, stored.c.variable, stored.c.inclusion, stored.c.drop_cost).where(
-            stored.c.search_id.in_(outcomes.search_ids)
-        )
+        select(stored.c.search_id, stored.c.variable, stored.c.inclusion, drop_cost)
+        .join(searches, searches.c.search_id == stored.c.search_id)
+        .where(stored.c.search_id.in_(outcomes.search_ids))
     )
     resamples = db.frame(
         select(optima.c.search_id, optima.c.draw)
@@ -60,7 +63,7 @@ def presence_by_search(db: Database, refs: Sequence[Reference] = ()) -> pd.DataF
 def by_term(db: Database, outcomes: Outcomes) -> pd.DataFrame:
     coefficients, optima = schema.coefficients, schema.optima
     estimates = db.frame(
-        select(coefficients.c["run_id", "variable", "term", "estimate"])
+        select(*coefficients.c["run_id", "variable", "term", "estimate"])
         .where(
             coefficients.c.run_id.in_(
                 select(optima.c.run_id).where(

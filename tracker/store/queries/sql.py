@@ -67,8 +67,8 @@ def advice(message: str) -> str:
     name = name.rpartition(".")[2].lower()
     tables = metadata.tables
     if "column" not in kind:
-        nearest = get_close_matches(f"tracker_{name.removeprefix('tracker_')}", tables, 1, 0.8)
-        hint = f"Did you mean {nearest[0]}? " if nearest else ""
+        nearest = get_close_matches(f"tracker_{name.removeprefix('tracker_')}", tables, 1, 0.85)
+        hint = f"Did you mean '{nearest[0]}'? " if nearest else ""
         return f"{hint}The tables are {', '.join(sorted(tables))}, and MLflow's."
     columns = {column.name for table in tables.values() for column in table.c}
     for nearest_column in get_close_matches(name, columns, 1):

@@ -31,11 +31,11 @@ def swaps_made(db: Database, search_ids: list[int]) -> Iterator[tuple[int, str, 
         .order_by(steps.c.search_id, steps.c.start, steps.c.step)
     )
     entered: list[str] = []
-    for search_id, move, variable, replaced in path:
-        if move != "prune":
-            entered = names_in(variable) if move in ("add", "swap") else []
-        for new, old in product(entered, names_in(variable if move == "prune" else replaced)):
-            yield search_id, new, old
+    for step in path:
+        if step.move != "prune":
+            entered = names_in(step.variable) if step.move in ("add", "swap") else []
+        left = names_in(step.variable if step.move == "prune" else step.replaced)
+        yield from ((step.search_id, new, old) for new, old in product(entered, left))
 
 
 def start_sets(outcomes: Outcomes) -> tuple[dict[Variable, set[int]], dict[Variable, set[int]]]:
@@ -71,8 +71,8 @@ def stand_in_pairs(db: Database, outcomes: Outcomes) -> pd.DataFrame:
 
     likeness: dict[Pair, list[float]] = defaultdict(list)
     stored = select(correlations).where(correlations.c.search_id.in_(outcomes.search_ids))
-    for search_id, name, other_name, value in db.rows(stored):
-        likeness[pair(search_id, name, other_name)].append(value)
+    for row in db.rows(stored):
+        likeness[pair(row.search_id, row.variable, row.other)].append(row.correlation)
     swaps = Counter(pair(*swap) for swap in swaps_made(db, outcomes.search_ids))
     offered, kept = start_sets(outcomes)
 

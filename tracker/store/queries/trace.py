@@ -18,7 +18,7 @@ SIZED = ("n_parameters", "log_likelihood", "objective", "admissible", "run_id", 
 
 def why_no_steps(db: Database, search_id: int) -> str:
     highest = select(func.max(steps.c.draw), func.max(steps.c.start))
-    draws, starts = db.rows(highest.where(steps.c.search_id == search_id))[0]
+    draws, starts = list(db.rows(highest.where(steps.c.search_id == search_id))[0])
     if draws is None:
         return f"Search {search_id} has tested no moves. Use `tracker show {search_id}`."
     return f"Search {search_id} has no such moves. Its starts are 1 to {starts}, and " + (
@@ -36,7 +36,7 @@ def trace(
     """Every tested move. `change` is measured from the start's last accepted step."""
     search_id = find_search(db, ref).search_id
     statement = (
-        select(steps, selections.c["n_parameters", "status", "reason", "variables"])
+        select(steps, *selections.c["n_parameters", "status", "reason", "variables"])
         .outerjoin(selections, selections.c.run_id == steps.c.run_id)
         .where(steps.c.search_id == search_id, steps.c.draw == draw)
         .order_by(steps.c.start, steps.c.step)
@@ -73,7 +73,7 @@ def on_front(fits: pd.DataFrame) -> pd.Series:
 def fit_by_size(db: Database, ref: Reference, draw: int = 0) -> pd.DataFrame:
     """Every estimated selection, and whether it lies on the Pareto front of fit against size."""
     fits = db.frame(
-        select(selections.c[SIZED])
+        select(*selections.c[SIZED])
         .where(estimated(db, ref, draw), is_active(selections.c.run_id))
         .order_by(selections.c.n_parameters, selections.c.run_id)
     )
@@ -89,7 +89,7 @@ def pareto_front(db: Database, ref: Reference, draw: int = 0) -> pd.DataFrame:
         .group_by(selections.c.n_parameters)
     )["best"]
     fits = db.frame(
-        select(selections.c[SIZED])
+        select(*selections.c[SIZED])
         .where(selections.c.log_likelihood.in_(best.tolist()), *wanted)
         .order_by(selections.c.n_parameters)
     )
