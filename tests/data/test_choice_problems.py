@@ -65,6 +65,7 @@ def test_a_faulty_row_is_named(changes, variable, settings, message, stored_cell
         ("rent / tenure", {}, "tenure is text"),
         ("log(tenure * rent)", {}, "tenure is text"),
         ("category(kind, 'urbn')", {}, "never 'urbn'. Did you mean 'urban'"),
+        ("cut(log(-rent), [1])", {}, "has no level"),
         ("distance(zone)", {}, r"as in distance\(work_zone\)"),
         ("distance(work)", {"coordinates": None}, "add coordinates"),
         ("skim('car', work)", {}, "no skim 'car'"),

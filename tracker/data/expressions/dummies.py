@@ -71,6 +71,8 @@ def _number(label: str) -> float | None:
 def _dummies(text: Node, levels: Sequence[str]) -> dict[str, Node]:
     """A 0/1 expression for each level but the base. A lone level stays, as a constant."""
     limits.LEVELS.check(len(levels), write(text))
+    if not levels:
+        raise StudyError(f"{write(text)} has no level in the estimation rows. Remove the variable.")
     base = None
     if isinstance(text, Call) and text.function == "category":
         text, *given = text.arguments
@@ -83,9 +85,8 @@ def _dummies(text: Node, levels: Sequence[str]) -> dict[str, Node]:
             label: call("==", text, Constant(literal))
             for label, literal in zip(ordered, _literals(ordered), strict=True)
         }
-    if base is None:
-        left_out = next(iter(dummies), None)
-    elif (left_out := find_level(base, levels)) is None:
+    left_out = next(iter(dummies)) if base is None else find_level(base, levels)
+    if base is not None and left_out is None:
         raise StudyError(f"In the estimation rows, {never_holds(text, base, list(dummies))}")
     return {label: dummy for label, dummy in dummies.items() if label != left_out} or dummies
 
