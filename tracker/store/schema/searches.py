@@ -16,6 +16,11 @@ from sqlalchemy import (
 metadata = MetaData()
 RunId = String(32)
 
+REPLAYED = {"replayed": True}
+"""As a table's `info`: a resumed search writes these rows again, so they are cleared first."""
+
+version = Table("tracker_version", metadata, Column("version", Integer, nullable=False))
+
 searches = Table(
     "tracker_searches",
     metadata,
@@ -44,6 +49,16 @@ searches = Table(
     sqlite_autoincrement=True,  # so that a deleted search's number is never reused
 )
 
+# Every run of a search, its own included. MLflow's tags say the same, but have no index for it.
+runs = Table(
+    "tracker_runs",
+    metadata,
+    Column("run_id", RunId, primary_key=True),
+    Column("search_id", Integer, nullable=False, index=True),
+    Column("short_id", Text, nullable=False, index=True),
+    sqlite_with_rowid=False,
+)
+
 zones = Table(
     "tracker_zones",
     metadata,
@@ -52,6 +67,7 @@ zones = Table(
     Column("zone", Text, nullable=False),
     Column("x", Double),
     Column("y", Double),
+    info=REPLAYED,
 )
 
 arrays = Table(

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Boolean, Column, Double, Integer, LargeBinary, Table, Text
 
-from tracker.store.schema.searches import RunId, metadata
+from tracker.store.schema.searches import REPLAYED, RunId, metadata
 
 variables = Table(
     "tracker_variables",
@@ -12,6 +12,8 @@ variables = Table(
     Column("expression", Text, nullable=False),
     Column("kind", Text, nullable=False),
     Column("values_hash", Text, nullable=False),
+    Column("forced", Text),
+    info=REPLAYED,
 )
 
 terms = Table(
@@ -22,6 +24,7 @@ terms = Table(
     Column("position", Integer, primary_key=True),
     Column("term", Text, nullable=False),
     Column("expression", Text, nullable=False),
+    info=REPLAYED,
 )
 
 selections = Table(
@@ -41,7 +44,8 @@ selections = Table(
     Column("objective", Double),
     Column("status", Text, nullable=False),
     Column("admissible", Boolean, nullable=False),
-    Column("reason", Text),
+    Column("reason", Text),  # why it is not admissible
+    Column("fit_reason", Text),  # why the estimation failed
     Column("at_fault", Text),
     Column("fit_key", Text, nullable=False, index=True),
     Column("reused_from", RunId),
@@ -84,6 +88,7 @@ steps = Table(
     Column("objective", Double),
     Column("best_objective", Double),
     sqlite_with_rowid=False,
+    info=REPLAYED,
 )
 
 optima = Table(
@@ -96,6 +101,7 @@ optima = Table(
     Column("variables", Text, nullable=False),
     Column("objective", Double, nullable=False),
     Column("start_variables", Text, nullable=False),
+    info=REPLAYED,
 )
 
 presence = Table(
@@ -106,6 +112,7 @@ presence = Table(
     Column("q", Double, nullable=False),
     Column("inclusion", Double),
     Column("drop_cost", Double),
+    info=REPLAYED,
 )
 
 correlations = Table(
@@ -115,13 +122,14 @@ correlations = Table(
     Column("variable", Text, primary_key=True),
     Column("other", Text, primary_key=True),
     Column("correlation", Double, nullable=False),
+    info=REPLAYED,
 )
 
 elasticities = Table(
     "tracker_elasticities",
     metadata,
     Column("run_id", RunId, primary_key=True),
-    Column("variable", Text, primary_key=True),
-    Column("term", Text, primary_key=True),
+    Column("attribute", Text, primary_key=True),
     Column("elasticity", Double, nullable=False),
+    info=REPLAYED,
 )

@@ -1,0 +1,39 @@
+"""Where runs keep their files."""
+
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from sqlalchemy import select
+
+from tracker.store.database import Database
+from tracker.store.schema import mlflow
+from tracker.store.schema.searches import searches
+
+FORESTS = "forests"
+"""The subfolder for stored forests, which can reveal respondents."""
+
+
+def artifact_root(db: Database, search_id: int) -> Path:
+    """A folder store holds its artifacts; a shared database records where its writer put them."""
+    if db.backend.portable:
+        return db.backend.artifact_root
+    from urllib.request import url2pathname
+
+    for (uri,) in db.rows(
+        select(mlflow.runs.c.artifact_uri)
+        .join(searches, searches.c.run_id == mlflow.runs.c.run_uuid)
+        .where(searches.c.search_id == search_id)
+    ):
+        parts = urlsplit(uri)
+        share = f"//{parts.netloc}" if parts.netloc else ""
+        return Path(url2pathname(share + parts.path)).parent.parent
+    return db.backend.artifact_root
+
+
+def run_folder(root: Path, run_id: str) -> Path:
+    return root / run_id / "artifacts"
+
+
+def artifact_folder(db: Database, search_id: int, run_id: str) -> Path:
+    """A run's folder. It may not exist: the run may have no files, or they may be elsewhere."""
+    return run_folder(artifact_root(db, search_id), run_id)

@@ -1,0 +1,123 @@
+"""Chooses the search that a run of a study writes: an unfinished one, or a new one."""
+
+import getpass
+import json
+import platform
+import re
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+from sqlalchemy import Connection, Row, delete, insert, select, update
+
+from tracker.records.search import SearchHeader, new_run_id
+from tracker.store.database import Database
+from tracker.store.lookup import active_searches, of_search
+from tracker.store.mlflow_rows import NOTE_TAG, now_ms, replace_tags
+from tracker.store.rows.base import InOrder, Run
+from tracker.store.schema import metadata, mlflow
+from tracker.store.schema.searches import searches
+
+_PACKAGES = ("luti-tracker", "mlflow", "numba", "numpy", "pandas", "scipy")
+_MLFLOW_STATUS = {
+    "running": "RUNNING",
+    "finished": "FINISHED",
+    "interrupted": "KILLED",
+    "failed": "FAILED",
+}
+
+
+def status_change(run_id: str, status: str, error: str | None = None) -> InOrder:
+    end = None if status == "running" else now_ms()
+    run = update(mlflow.runs).filter_by(run_uuid=run_id)
+    return InOrder(
+        [
+            update(searches).filter_by(run_id=run_id).values(status=status, error=error),
+            run.values(status=_MLFLOW_STATUS[status], end_time=end),
+        ]
+    )
+
+
+def note_change(run_id: str, note: str | None) -> InOrder:
+    ours = update(searches).filter_by(run_id=run_id).values(note=note)
+    # The UI renders its note as Markdown, in which a character reference is only text.
+    shown = note and re.sub(r"[&<>\\`*_\[\]#~|]", lambda mark: f"&#{ord(mark[0])};", note)
+    return InOrder([ours, *replace_tags(run_id, {NOTE_TAG: shown, "tracker.note": note}).steps])
+
+
+def dead_searches(db: Database) -> list[str]:
+    """The run ids of searches that are recorded as running but whose process is gone."""
+    running = select(searches.c.search_id, searches.c.run_id).filter_by(status="running")
+    unlocked = {row.run_id for row in db.rows(running) if not db.search_is_live(row.search_id)}
+    # Asked again, since one may have finished, and only then let go of its lock.
+    return [row.run_id for row in db.rows(running) if row.run_id in unlocked]
+
+
+def resumable_search(db: Database, study_hash: str) -> Row[Any] | None:
+    unfinished = (
+        active_searches()
+        .where(
+            searches.c.study_hash == study_hash, searches.c.status.in_(["interrupted", "failed"])
+        )
+        .order_by(searches.c.search_id.desc())
+    )
+    return next((row for row in db.rows(unfinished) if not db.search_is_live(row.search_id)), None)
+
+
+def clear_replayed_rows(search_id: int) -> InOrder:
+    replayed = [table for table in metadata.tables.values() if table.info.get("replayed")]
+    return InOrder([delete(table).where(of_search(table, search_id)) for table in replayed])
+
+
+def insert_search(connection: Connection, header: SearchHeader) -> Row[Any]:
+    versions = {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
+    documents = {"settings": header.settings, "facts": header.facts, "versions": versions}
+    values = vars(header) | {name: json.dumps(dict(value)) for name, value in documents.items()}
+    return connection.execute(
+        insert(searches)
+        .values(
+            **values,
+            run_id=new_run_id(),
+            status="running",
+            started_at=datetime.now(UTC).replace(tzinfo=None),
+            seconds=0.0,
+            n_runs=0,
+        )
+        .returning(searches)
+    ).one()
+
+
+def parent_run(search: Row[Any]) -> Run:
+    """The MLflow run of a new search."""
+    settings = json.loads(search.settings)
+    described = ("study", "kind", "method", "objective_name", "seed", "data_hash", "study_hash")
+    params = {name: getattr(search, name) for name in described}
+    versions = {f"version.{name}": text for name, text in json.loads(search.versions).items()}
+    return Run(
+        search.run_id,
+        name=f"{search.search_id}. {search.study} ({search.method})",
+        params=dict(_setting_params(settings)) | params,
+        tags={"tracker.search_id": str(search.search_id), **versions},
+    )
+
+
+def _setting_params(settings: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Sections become `section.key`, except those whose keys are the user's names."""
+    for section, content in settings.items():
+        flat = {section: content}
+        if isinstance(content, dict) and section not in ("variables", "columns"):
+            flat = {f"{section}.{key}": value for key, value in content.items()}
+        for key, value in flat.items():
+            if value is not None:
+                yield (
+                    key,
+                    value if isinstance(value, str) else json.dumps(value, ensure_ascii=False),
+                )
+
+
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"

@@ -1,0 +1,140 @@
+"""An open store."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from sqlalchemy import Connection, Executable, Float, Row, text
+from sqlalchemy.exc import DBAPIError
+
+from tracker.errors import StoreError
+from tracker.store import formats
+from tracker.store.backends import choose_backend
+from tracker.store.backends.base import SETUP_LOCK, Backend
+from tracker.store.experiments import rebase_artifacts
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Database:
+    """A store's database. Its methods raise `StoreError` for whatever the database refuses."""
+
+    def __init__(self, backend: Backend, *, write: bool) -> None:
+        self.backend = backend
+        self.engine = backend.engine
+        self.location = backend.location
+        self.writable = write
+
+    @classmethod
+    def open(cls, location: str | Path | None, *, write: bool, create: bool = True) -> Self:
+        """Open `location`, else TRACKER_STORE, else ./mlruns.
+
+        With `write`, a missing store is created, unless `create` is off.
+        """
+        database = cls(choose_backend(location, write=write), write=write)
+        try:
+            with database.explained():
+                database._start(create=write and create)
+        except BaseException:
+            database.engine.dispose()
+            raise
+        return database
+
+    def _start(self, *, create: bool) -> None:
+        backend = self.backend
+        missing = StoreError(
+            f"There is no store at {self.location}. Run a study first, or name the store with "
+            "--store or TRACKER_STORE."
+        )
+        if not create and not backend.exists():
+            raise missing
+        with self.engine.connect() as connection:
+            found = formats.stored_format(connection, backend)
+            if self.writable or found is None:
+                formats.check_mlflow_tables(connection, backend)
+        if found is None and not create:
+            raise missing
+        if self.writable:
+            self._prepare(outdated=found != formats.FORMAT)
+        elif found != formats.FORMAT:  # our own tables are migrated by whoever opens them first
+            self.open(self.engine.url.render_as_string(hide_password=False), write=True).close()
+
+    def _prepare(self, *, outdated: bool) -> None:
+        backend = self.backend
+        with self.setup() as connection:
+            backend.prepare()
+            if outdated:
+                backend.begin(connection)
+                formats.bring_up_to_date(connection, backend)
+            if backend.portable:
+                rebase_artifacts(connection, backend.artifact_root)
+
+    @contextmanager
+    def explained(self, mend: str = "") -> Iterator[None]:
+        """Turn the database's and the disk's errors into `StoreError`."""
+        try:
+            yield
+        except (DBAPIError, self.backend.driver_error, OSError) as error:
+            # SQLAlchemy's own message would repeat the statement and all its values.
+            cause = " ".join(str(getattr(error, "orig", error)).split()).rstrip(".")
+            raise StoreError(
+                f"The store {self.location} reports: {cause}. {mend}".strip()
+            ) from None
+
+    @contextmanager
+    def begin(self) -> Iterator[Connection]:
+        """A transaction, committed unless the block raises."""
+        with self.explained(), self.engine.begin() as connection:
+            yield connection
+
+    @contextmanager
+    def setup(self) -> Iterator[Connection]:
+        """A transaction during which no other process sets up the store or claims a search."""
+        with (
+            self.explained(),
+            self.engine.connect() as connection,
+            self.backend.lock(connection, SETUP_LOCK),
+        ):
+            yield connection
+            connection.commit()
+
+    def rows(self, statement: Executable) -> Sequence[Row[Any]]:
+        with self.begin() as connection:
+            return connection.execute(statement).all()
+
+    def frame(
+        self, statement: Executable | str, params: Mapping[str, Any] | None = None
+    ) -> "pd.DataFrame":
+        import pandas as pd
+
+        with self.begin() as connection:
+            result = connection.execute(
+                text(statement) if isinstance(statement, str) else statement, params
+            )
+            names = [str(name) for name in result.keys()]  # noqa: SIM118
+            frame = pd.DataFrame.from_records(result.all(), columns=names, coerce_float=True)
+        # A column of NULLs, or of no rows, is still a column of numbers.
+        for name, column in zip(names, getattr(statement, "selected_columns", ()), strict=False):
+            if isinstance(column.type, Float) and frame[name].dtype == object:
+                frame[name] = frame[name].astype(float)
+        return frame
+
+    def search_is_live(self, search_id: int) -> bool:
+        """Whether a process is writing the search. One "running" but not live has died."""
+        with self.explained():
+            return self.backend.is_locked(int(search_id))
+
+    def close(self) -> None:
+        if self.writable:
+            # Everything is committed, and a failure here must not hide an earlier one.
+            with suppress(DBAPIError):
+                self.backend.tidy()
+        self.engine.dispose()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

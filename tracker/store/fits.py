@@ -1,0 +1,117 @@
+"""Reads stored fits back as the records that were written."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from sqlalchemy import ColumnElement, Row, func, select
+
+from tracker.errors import StoreError
+from tracker.records.selection import Candidate, Coefficient, Evaluation, Fit, Selection
+from tracker.store.blobs import unpack_symmetric
+from tracker.store.database import Database
+from tracker.store.lookup import active_searches, is_active, short_id
+from tracker.store.schema.searches import searches
+from tracker.store.schema.selection import coefficients, covariances, selections, terms, variables
+
+_KEYS_PER_QUERY = 5000
+
+
+def stored_evaluations(db: Database, search_id: int) -> list[Evaluation]:
+    return _evaluations(db, selections.c.search_id == search_id)
+
+
+def stored_evaluation(db: Database, run_id: str) -> Evaluation:
+    for evaluation in _evaluations(db, selections.c.run_id == run_id):
+        return evaluation
+    raise StoreError(f"Run {short_id(run_id)} is not a fitted selection. Give one, or its search.")
+
+
+def stored_candidates(db: Database, search_id: int) -> list[Candidate]:
+    """In the order of their names."""
+    resolved: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    for term in db.rows(select(terms).filter_by(search_id=search_id).order_by(terms.c.position)):
+        resolved[term.variable][term.term] = term.expression
+    rows = db.rows(select(variables).filter_by(search_id=search_id))
+    return [
+        Candidate(
+            row.variable,
+            row.expression,
+            row.kind,
+            row.values_hash,
+            resolved[row.variable],
+            row.forced,
+        )
+        for row in sorted(rows, key=lambda row: row.variable)
+    ]
+
+
+def reusable_fits(db: Database, fit_keys: Iterable[str]) -> dict[str, Evaluation]:
+    """For each key that the store has, its earliest evaluation that was not deleted."""
+    keys = list(fit_keys)
+    found = {}
+    for start in range(0, len(keys), _KEYS_PER_QUERY):
+        earliest = db.rows(
+            select(func.min(selections.c.run_id))
+            .join(searches, searches.c.search_id == selections.c.search_id)
+            .where(selections.c.fit_key.in_(keys[start : start + _KEYS_PER_QUERY]))
+            # That failure belongs to the other search's objective, not to the fit.
+            .where(selections.c.status != "objective_failed")
+            .where(is_active(selections.c.run_id), is_active(searches.c.run_id))
+            .group_by(selections.c.fit_key)
+        )
+        if earliest:
+            wanted = selections.c.run_id.in_([run_id for (run_id,) in earliest])
+            found |= {evaluation.fit_key: evaluation for evaluation in _evaluations(db, wanted)}
+    return found
+
+
+def has_other_searches(db: Database, search_id: int) -> bool:
+    """Whether another search has the same data, without which no fit can be reused."""
+    this = searches.alias()
+    data_hash = select(this.c.data_hash).where(this.c.search_id == search_id).scalar_subquery()
+    others = active_searches().where(searches.c.search_id != search_id)
+    return bool(db.rows(others.where(searches.c.data_hash == data_hash).limit(1)))
+
+
+def _evaluations(db: Database, condition: ColumnElement[bool]) -> list[Evaluation]:
+    # Selections are read first: a live search may add more, but never without their coefficients.
+    rows = db.rows(
+        select(selections, covariances.c.lower_triangle)
+        .outerjoin(covariances, covariances.c.run_id == selections.c.run_id)
+        .where(condition)
+        .order_by(selections.c.run_id)
+    )
+    estimates: defaultdict[str, list[Coefficient]] = defaultdict(list)
+    for run_id, _, *values in db.rows(
+        select(coefficients)
+        .where(coefficients.c.run_id.in_(select(selections.c.run_id).where(condition)))
+        .order_by(coefficients.c.run_id, coefficients.c.position)
+    ):
+        estimates[run_id].append(Coefficient(*values))
+    return [_evaluation(row, tuple(estimates[row.run_id])) for row in rows]
+
+
+def _evaluation(row: Row[Any], estimates: tuple[Coefficient, ...]) -> Evaluation:
+    triangle = row.lower_triangle
+    fit = Fit(
+        variables=_names(row.variables),
+        status=row.status,
+        n_parameters=row.n_parameters,
+        log_likelihood=row.log_likelihood,
+        aic=row.aic,
+        bic=row.bic,
+        rho_squared=row.rho_squared,
+        max_p=row.max_p,
+        coefficients=estimates,
+        robust_covariance=None if triangle is None else unpack_symmetric(triangle),
+        at_fault=_names(row.at_fault),
+        reason=row.fit_reason,
+    )
+    return Evaluation(
+        row.run_id, row.draw, fit, row.fit_key, row.objective, row.reason, row.reused_from
+    )
+
+
+def _names(joined: str | None) -> Selection:
+    return tuple(joined.split(",")) if joined else ()

@@ -1,0 +1,116 @@
+"""Checks, creates and migrates a store's tables: MLflow's, and ours."""
+
+import re
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+
+from sqlalchemy import Connection, delete, insert, inspect, select
+
+from tracker.errors import StoreError
+from tracker.store.backends.base import Backend
+from tracker.store.quiet_mlflow import quiet_mlflow
+from tracker.store.schema import metadata, mlflow
+from tracker.store.schema.searches import version
+
+MIGRATIONS: tuple[Callable[[Connection], None], ...] = ()
+"""The first takes our tables from format 1 to 2, and so on. Append one with each change."""
+
+FORMAT = len(MIGRATIONS) + 1
+
+
+def stored_format(connection: Connection, backend: Backend) -> int | None:
+    """The format of our tables, or None if there are none. Refuses a newer one."""
+    if not inspect(connection).has_table(version.name):
+        return None
+    found: int = connection.execute(select(version.c.version)).scalar_one()
+    if found > FORMAT:
+        raise StoreError(
+            f"The store {backend.location} was written by a newer tracker (format {found}; this "
+            f"one reads up to {FORMAT}). Upgrade: pip install --upgrade luti-tracker"
+        )
+    return found
+
+
+def check_mlflow_tables(connection: Connection, backend: Backend) -> bool:
+    """Whether MLflow's tables exist. Refuses those that we cannot write to."""
+    tables = set(inspect(connection).get_table_names())
+    if not tables & {"alembic_version", *mlflow.metadata.tables}:
+        return False
+    if not tables.issuperset(mlflow.metadata.tables.keys() - {"latest_metrics", "experiment_tags"}):
+        raise StoreError(
+            f"The database {backend.location} belongs to another program, whose tables would "
+            "clash with MLflow's. Give --store another folder or an empty database."
+        )
+    revision = None
+    if "alembic_version" in tables:
+        revision = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+    if revision is None or revision in _superseded_revisions():
+        raise StoreError(
+            f"The store {backend.location} has an older MLflow schema, and was left as it is. "
+            f'Back it up, then run: mlflow db upgrade "{backend.mlflow_uri}"'
+        )
+    _check_columns(connection, backend)
+    return True
+
+
+def bring_up_to_date(connection: Connection, backend: Backend) -> None:
+    """Create or migrate what is missing, in the caller's transaction and under the setup lock."""
+    found = stored_format(connection, backend)
+    if not check_mlflow_tables(connection, backend):
+        _create_mlflow_tables(connection)
+    if found is None:
+        metadata.create_all(connection)
+    else:
+        for migrate in MIGRATIONS[found - 1 :]:
+            migrate(connection)
+    connection.execute(delete(version))
+    connection.execute(insert(version).values(version=FORMAT))
+
+
+def _check_columns(connection: Connection, backend: Backend) -> None:
+    """A newer MLflow is fine while the rows that we write still fit its tables."""
+    inspector = inspect(connection)
+    for table in mlflow.metadata.tables.values():
+        columns = inspector.get_columns(table.name)
+        ours = set(table.columns.keys())
+        missing = ours - {column["name"] for column in columns}
+        required = {c["name"] for c in columns if not c["nullable"] and c["default"] is None}
+        if changed := missing | (required - ours):
+            raise StoreError(
+                f"MLflow's table {table.name} in {backend.location} has changed in a way that "
+                f"this tracker does not know ({', '.join(sorted(changed))}). "
+                "Upgrade: pip install --upgrade luti-tracker"
+            )
+
+
+def _mlflow_migrations() -> Path:
+    """Found without importing MLflow, which takes seconds."""
+    spec = find_spec("mlflow")
+    if spec is None or spec.origin is None:
+        raise StoreError("Writing to a store needs MLflow: pip install mlflow")
+    return Path(spec.origin).parent / "store" / "db_migrations"
+
+
+def _superseded_revisions() -> set[str]:
+    """The revisions that the installed MLflow would migrate from."""
+    scripts = (_mlflow_migrations() / "versions").glob("*.py")
+    source = "\n".join(script.read_text(encoding="utf-8") for script in scripts)
+    return set(re.findall(r"\ndown_revision\b[^=\n]*= *[\"'](\w+)", source))
+
+
+def _create_mlflow_tables(connection: Connection) -> None:
+    """MLflow's own steps, but in one transaction, so that nobody ever sees half a store."""
+    with quiet_mlflow():
+        from alembic.migration import MigrationContext
+        from alembic.operations import Operations
+        from alembic.script import ScriptDirectory
+        from mlflow.store.tracking.dbmodels.initial_models import Base
+
+        Base.metadata.create_all(connection)
+        scripts = ScriptDirectory(_mlflow_migrations())
+        context = MigrationContext.configure(connection)
+        with Operations.context(context):
+            for script in reversed(list(scripts.walk_revisions())):
+                script.module.upgrade()
+        context.stamp(scripts, "heads")

@@ -1,0 +1,113 @@
+"""Finds searches and runs by the names that users give them."""
+
+from difflib import get_close_matches
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from sqlalchemy import ColumnElement, Row, Select, Table, exists, select
+
+from tracker.arrays import Floats
+from tracker.errors import StoreError
+from tracker.records.search import Search, Zones
+from tracker.store.blobs import unpack_array
+from tracker.store.database import Database
+from tracker.store.mlflow_rows import short_id
+from tracker.store.schema import mlflow
+from tracker.store.schema.searches import arrays, runs, searches, zones
+
+__all__ = [
+    "Reference",
+    "RunRef",
+    "active_searches",
+    "find_run",
+    "find_search",
+    "is_active",
+    "of_search",
+    "search_number",
+    "short_id",
+    "stored_array",
+    "stored_zones",
+]
+
+Reference: TypeAlias = int | str | Search
+"""A search's number, a study's name for its latest search, or a run id, in full or short."""
+
+
+class RunRef(NamedTuple):
+    run_id: str
+    search_id: int
+    is_search: bool
+
+
+def is_active(run_id: ColumnElement[str]) -> ColumnElement[bool]:
+    """The condition that a run has not been deleted through MLflow."""
+    run = mlflow.runs.alias()
+    return exists().where(run.c.run_uuid == run_id, run.c.lifecycle_stage == "active")
+
+
+def active_searches() -> Select[Any]:
+    """The rows of `tracker_searches` whose run has not been deleted through MLflow."""
+    return select(searches).where(is_active(searches.c.run_id))
+
+
+def of_search(table: Table, search_id: int) -> ColumnElement[bool]:
+    """The condition that a row, in one of our tables or MLflow's, belongs to a search."""
+    if "search_id" in table.c:
+        return table.c.search_id == search_id
+    run_id = table.c.run_id if "run_id" in table.c else table.c.run_uuid
+    return run_id.in_(select(runs.c.run_id).where(runs.c.search_id == search_id))
+
+
+def search_number(text: str) -> int | None:
+    """Eight digits or more are a run id, not a number."""
+    return int(text) if text.isdecimal() and len(text) < 8 else None
+
+
+def find_search(db: Database, ref: Reference) -> Row[Any]:
+    """The row of `tracker_searches` that `ref` names, or that holds the run it names."""
+    return db.rows(select(searches).filter_by(search_id=find_run(db, ref).search_id))[0]
+
+
+def find_run(db: Database, ref: Reference) -> RunRef:
+    """The run that `ref` names: for a number or a study, the search's own."""
+    text = ref.run_id if isinstance(ref, Search) else str(ref)
+    conditions = [searches.c.study == text]
+    if (number := search_number(text)) is not None:
+        conditions.insert(0, searches.c.search_id == number)
+    for condition in conditions:
+        latest = active_searches().where(condition).order_by(searches.c.search_id.desc()).limit(1)
+        for search in db.rows(latest):
+            return RunRef(search.run_id, search.search_id, is_search=True)
+    digits = text.lower()
+    found = db.rows(
+        select(runs.c.run_id, runs.c.search_id, runs.c.run_id == searches.c.run_id)
+        .join(searches, searches.c.search_id == runs.c.search_id)
+        .where(runs.c.short_id == short_id(digits), runs.c.run_id.endswith(digits, autoescape=True))
+        .where(is_active(runs.c.run_id), is_active(searches.c.run_id))
+    )
+    if len(found) > 1:
+        ids = ", ".join(run.run_id for run in found)
+        raise StoreError(f"Several runs end in {text}. Give one in full: {ids}.")
+    if not found:
+        raise _not_found(db, text)
+    return RunRef(*found[0])
+
+
+def _not_found(db: Database, text: str) -> StoreError:
+    studies = db.rows(active_searches().with_only_columns(searches.c.study).distinct())
+    nearest = get_close_matches(text, [row.study for row in studies], n=1)
+    mend = f"Did you mean '{nearest[0]}'?" if nearest else "`tracker list` shows the searches."
+    return StoreError(f"The store {db.location} has no search, study or run '{text}'. {mend}")
+
+
+def stored_array(db: Database, run_id: str, name: str) -> Floats:
+    for row in db.rows(select(arrays.c.data).filter_by(run_id=run_id, name=name)):
+        return unpack_array(row.data)
+    raise StoreError(f"Run {short_id(run_id)} in {db.location} has no array '{name}'.")
+
+
+def stored_zones(db: Database, search_id: int) -> Zones:
+    rows = db.rows(select(zones).filter_by(search_id=search_id).order_by(zones.c.position))
+    coordinates = np.array([(row.x, row.y) for row in rows], dtype=float)
+    located = not np.isnan(coordinates).all()
+    return Zones(tuple(row.zone for row in rows), coordinates if located else None)

@@ -1,0 +1,119 @@
+"""Our runs as the rows that MLflow's own client would write."""
+
+import math
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sqlalchemy import delete, func, literal, select, update
+
+from tracker.store.rows.base import InOrder, Insert, Promotion, Run
+from tracker.store.schema import mlflow, searches
+
+NAME_TAG = "mlflow.runName"
+PARENT_TAG = "mlflow.parentRunId"
+NOTE_TAG = "mlflow.note.content"
+_MAX_NAME, _MAX_PARAM, _MAX_TAG = 250, 6000, 8000
+
+
+class Experiments(NamedTuple):
+    searches: int
+    """Searches and their results."""
+    candidates: int
+    """Everything else that was evaluated, which would bury the results in the UI."""
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def short_id(run_id: str) -> str:
+    """The last digits, because the first ones are the time."""
+    return run_id[-8:]
+
+
+@dataclass(frozen=True)
+class RunRows:
+    """Makes the rows of one search's runs."""
+
+    search_id: int
+    parent_id: str
+    experiments: Experiments
+    artifact_root: str
+    user: str
+
+    def inserts(self, run: Run) -> Iterator[Insert]:
+        run_id, name, now = run.run_id, run.name[:_MAX_NAME], now_ms()
+        tags = {**run.tags, NAME_TAG: name}
+        if run_id == self.parent_id:
+            status, end = "RUNNING", None
+        else:
+            status, end = "FAILED" if run.failed else "FINISHED", now
+            tags[PARENT_TAG] = self.parent_id
+        experiment = self.experiments.searches if run.prominent else self.experiments.candidates
+        source = ("UNKNOWN", "", "", self.user)
+        place = ("active", f"{self.artifact_root}/{run_id}/artifacts", experiment)
+        yield Insert(mlflow.runs, [(run_id, name, *source, status, now, end, "", *place)])
+        yield Insert(searches.runs, [(run_id, self.search_id, short_id(run_id))])
+        yield Insert(mlflow.tags, [(key, text[:_MAX_TAG], run_id) for key, text in tags.items()])
+        params = [(key, str(value)[:_MAX_PARAM], run_id) for key, value in run.params.items()]
+        yield Insert(mlflow.params, params)
+        yield from _metric_inserts(run, now)
+
+    def promotion(self, promotion: Promotion) -> InOrder:
+        """Only updates, so it does nothing to a run that is prominent already or was removed."""
+        runs, tags = mlflow.runs, mlflow.tags
+        this = runs.c.run_uuid == promotion.run_id
+        name = func.substr(literal(f"{promotion.label} ") + runs.c.name, 1, _MAX_NAME)
+        move = update(runs).where(this, runs.c.experiment_id != self.experiments.searches)
+        rename = update(tags).filter_by(key=NAME_TAG, run_uuid=promotion.run_id)
+        return InOrder(
+            [
+                move.values(experiment_id=self.experiments.searches, name=name),
+                rename.values(value=select(runs.c.name).where(this).scalar_subquery()),
+            ]
+        )
+
+
+def replace_metrics(run: Run) -> InOrder:
+    """Set an existing run's metrics and curves, dropping earlier values under the same keys."""
+    keys = [*run.metrics, *run.curves]
+    drops = [
+        delete(table).where(table.c.run_uuid == run.run_id, table.c.key.in_(keys))
+        for table in (mlflow.metrics, mlflow.latest_metrics)
+    ]
+    return InOrder([*drops, *_metric_inserts(run, now_ms())])
+
+
+def replace_tags(run_id: str, values: Mapping[str, str | None]) -> InOrder:
+    """Set an existing run's tags; None removes one."""
+    tags = mlflow.tags
+    rows = [(key, text[:_MAX_TAG], run_id) for key, text in values.items() if text is not None]
+    drop = delete(tags).where(tags.c.run_uuid == run_id, tags.c.key.in_(values))
+    return InOrder([drop, Insert(tags, rows)])
+
+
+def _metric_inserts(run: Run, now: int) -> Sequence[Insert]:
+    run_id = run.run_id
+    latest = [
+        _metric(key, value, now, 0, run_id)
+        for key, value in run.metrics.items()
+        if value is not None
+    ]
+    history = latest.copy()
+    for key, values in run.curves.items():
+        steps = enumerate(values, run.first_step)
+        points = [_metric(key, value, now, step, run_id) for step, value in steps]
+        history += points
+        latest += points[-1:]
+    return Insert(mlflow.metrics, history), Insert(mlflow.latest_metrics, latest)
+
+
+def _metric(key: str, value: float, now: int, step: int, run_id: str) -> tuple[Any, ...]:
+    if math.isfinite(value):
+        return key, float(value), now, step, False, run_id
+    if math.isnan(value):
+        return key, 0.0, now, step, True, run_id
+    return key, math.copysign(sys.float_info.max, value), now, step, False, run_id

@@ -1,0 +1,17 @@
+"""Turns records into rows. Importing a module here registers its records."""
+
+from tracker.store.rows import od, search, selection
+from tracker.store.rows.base import Context, InOrder, Insert, Promotion, Run, row, to_rows
+
+__all__ = [
+    "Context",
+    "InOrder",
+    "Insert",
+    "Promotion",
+    "Run",
+    "od",
+    "row",
+    "search",
+    "selection",
+    "to_rows",
+]
