@@ -21,7 +21,7 @@ from tracker.store.queries.models import OPTIMISM
 from tracker.store.queries.searches import chosen_searches
 from tracker.store.queries.sections import flatten
 
-MOST_CHAPTERS = 12
+MOST_CHAPTERS = 8
 """With `POINTS` shared among them, this keeps the page under 5 MB."""
 
 DESCRIBERS = {"selection": describe_selection, "od": describe_od}

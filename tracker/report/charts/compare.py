@@ -25,13 +25,12 @@ def coefficient_chart(coefficients: pd.DataFrame, title: Chart) -> Chart:
     models = list(dict.fromkeys(table["model"]))
     several = len(models) > 1
     shared = {
-        "yOffset": among("model", models),
+        "yOffset": _side_by_side("model", models),
         "color": among("model", models, legend={"orient": "top"} if several else None),
         "tooltip": hover(model="", term="", estimate=".4~g", std_error=".3~g", p_value=".2~g"),
     }
-    rows = among("term", terms, axis={"grid": True, "tickBand": "extent"})
-    rows["scale"]["paddingInner"] = 0.3
-    estimate = number("estimate", "Estimate, with its 95% interval")
+    rows = among("term", terms, axis={"grid": True})
+    estimate = number("estimate", "Estimate, with its 95% interval", axis={"tickCount": 7})
     zero = mark("rule", {"x": {"datum": 0}}, {"values": [{}]}, color=parts.GREY)
     interval = {"x": estimate | {"field": "low"}, "x2": {"field": "high"}}
     estimates = [
@@ -40,7 +39,11 @@ def coefficient_chart(coefficients: pd.DataFrame, title: Chart) -> Chart:
         mark("circle", {"y": rows, "x": estimate, **shared}, size=40, opacity=1),
     ]
     unlabelled = rows | {"axis": {**rows["axis"], "labels": False}}
-    statistics = mark("bar", {"y": unlabelled, "x": number("z", "z statistic"), **shared})
+    statistics = mark(
+        "rule",
+        {"y": unlabelled, "x": number("z", "z statistic"), "x2": {"datum": 0}, **shared},
+        strokeWidth=5,
+    )
     height = len(terms) * (9 + 7 * len(models))
     return {
         "title": title,
@@ -51,6 +54,10 @@ def coefficient_chart(coefficients: pd.DataFrame, title: Chart) -> Chart:
         ],
         "resolve": {"scale": {"color": "shared"}},
     }
+
+
+def _side_by_side(field: str, names: list[str]) -> Chart:
+    return parts.label(field, scale={"type": "point", "domain": names, "padding": 0.8})
 
 
 def compare_chart(sections: dict[str, pd.DataFrame], coefficients: pd.DataFrame) -> list[Chart]:
@@ -96,7 +103,14 @@ def _objectives(group: pd.DataFrame) -> Chart:
         "tooltip": hover(model="", objective=",.8~r", delta=",.4~r"),
     }
     dots = mark("circle", encoding, data(scores), size=80, opacity=1, color=parts.INK)
-    return dots | {"width": 400, "height": 22 * len(scores)}
+    values = mark(
+        "text",
+        encoding | {"text": number("delta", format=",.3~r")},
+        data(scores),
+        align="left",
+        dx=9,
+    )
+    return {"layer": [dots, values], "width": 400, "height": 22 * len(scores)}
 
 
 def _od_scores(section: pd.DataFrame, group: pd.DataFrame, figures: dict[str, str]) -> Chart | None:
@@ -113,17 +127,20 @@ def _od_scores(section: pd.DataFrame, group: pd.DataFrame, figures: dict[str, st
     )
     if scores.empty:
         return None
-    panels = []
+    panels: list[Chart] = []
     for figure, title in figures.items():
         encoding = {
             "y": among(
                 "name",
                 scores["name"],
-                axis={"grid": True, "tickBand": "extent", "labels": not panels},
+                axis={"grid": True, "labels": not panels},
             ),
-            "yOffset": among("subject", subjects),
+            "yOffset": _side_by_side("subject", subjects),
             "x": number(
-                "value", f"{title} (lower is better)", scale={"zero": False, "padding": 10}
+                "value",
+                f"{title} (lower is better)",
+                scale={"zero": False, "padding": 10},
+                axis={"tickCount": 5},
             ),
             "color": among("subject", subjects),
             "tooltip": hover(subject="", name="", value=".4f"),

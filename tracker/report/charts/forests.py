@@ -64,7 +64,7 @@ def _model_row(curves: pd.DataFrame, style: Chart) -> Chart:
     scale = {"domain": [errors.min(axis=None), errors.max(axis=None)], "nice": True}
     if errors.isna().all(axis=None):
         scale = {"domain": [0, 1]}
-    percent = {"format": ".3~%", "tickCount": 5}
+    percent = {"format": "%", "tickCount": 5}
     panels = []
     for error, title in ERRORS.items():
         place = {
@@ -139,7 +139,8 @@ def totals_chart(totals: pd.DataFrame) -> Chart:
 
 def _totals_panel(totals: pd.DataFrame, title: str) -> Chart:
     top = 1.04 * float(totals[["observed", "predicted"]].to_numpy().max())
-    same = {"scale": {"domain": [0, top], "nice": False}, "axis": {"tickCount": 4, "format": "~s"}}
+    ticks = {"tickCount": 4, "labelExpr": "format(datum.value, '~s')"}
+    same = {"scale": {"domain": [0, top], "nice": False}, "axis": ticks}
     place = {
         "x": number("observed", "Observed trips", **same),
         "y": number("predicted", "Predicted trips", **same),

@@ -11,7 +11,7 @@ from tracker.store.queries.od import StoredMatrix
 ESTIMATOR_COLOURS = {"survey": "#56b4e9", "gravity": parts.ORANGE, "shrinkage": parts.GREEN}
 ESTIMATOR_COLOURS |= {"vote": parts.PURPLE, "forest": parts.BLUE, "pooled": parts.RED}
 HELD_OUT = "held-out survey"
-MOST_FLOWS, MAP_SIDE = 200, 380
+MOST_FLOWS, MAP_SIDE = 300, 380
 
 
 def scores_chart(scores: pd.DataFrame, subject: str) -> Chart:
@@ -68,7 +68,8 @@ def lengths_chart(lengths: pd.DataFrame, estimator: str) -> Chart:
     drawn = lengths["estimator"] == estimator
     return {
         "title": heading(
-            "Trip lengths against the held-out survey's", f"The bold line is {estimator}."
+            "Trip lengths against the held-out survey's",
+            f"The bold line is {estimator}. It hides those that agree with it.",
         ),
         "layer": [
             mark("bar", encoding, data(observed, details)),

@@ -35,8 +35,9 @@ THEME = {
         **{"subtitleColor": "#52606d", "subtitleFontSize": 11.5, "subtitlePadding": 5},
     },
     "axis": {**_AXIS_TEXT, "gridColor": "#edf0f2", "domainColor": GREY, "tickColor": GREY},
+    "axisY": {"minExtent": 38},
     "axisBand": {"ticks": False, "domain": False, "labelPadding": 6, "labelLimit": 240},
-    "legend": {**_AXIS_TEXT, "labelLimit": 260, "symbolOpacity": 1},
+    "legend": {**_AXIS_TEXT, "labelLimit": 260, "symbolOpacity": 1, "layout": {"margin": 28}},
     "text": {"color": INK, "fontSize": 10.5},
     "range": {"category": PALETTE},
     "aria": False,  # A spoken description of each of thousands of points helps nobody.
@@ -161,7 +162,7 @@ class GapScale:
         finite = gaps[np.isfinite(gaps.astype(float))]
         low, high = float(min([0, *finite.nsmallest(1)])), float(max([0, *finite.nlargest(1)]))
         unit = unit or 10.0 ** (math.floor(math.log10(max(high, -low) or 1)) - 2)
-        return cls(low * 1.3 - unit * 0.2, max(high * 1.5, unit), unit)
+        return cls(low * 1.3 - unit * 0.2, max(high * 1.8, unit), unit)
 
     def position(self, gap: Any) -> Any:
         """From 0 at the low end to 1 at the high end."""
@@ -179,7 +180,7 @@ class GapScale:
             field,
             title,
             scale={"type": "symlog", "constant": self.unit, **domain, **scale},
-            axis={"values": ticks, "format": ",~g", "labelOverlap": True},
+            axis={"values": ticks, "format": ",.12~r", "labelOverlap": True},
         )
 
 

@@ -18,7 +18,7 @@ from tracker.report.charts.parts import (
     number,
 )
 
-MOST_STARTS, MOST_LABELS = 30, 16
+MOST_STARTS, MOST_LABELS = 30, 12
 HEIGHT, LETTER, LINE = 240, 5.6, 12
 MOVES = {"add": "addition", "remove": "removal", "prune": "removal", "swap": "swap"}
 MOVES |= {"perturb": "perturbation", "start": "start"}
@@ -41,11 +41,15 @@ def trace_charts(steps: pd.DataFrame, searches: pd.DataFrame, points: int) -> li
     steps = steps.assign(gap=steps["objective"] - best, path=settled - best, reached=reached - best)
     name = searches["objective_name"].iloc[0]
     axis = parts.capitalised(f"{parts.objective_label(name)} above the best ({best:,.7g})")
-    charts = [_along_starts(steps, ends.index.tolist(), name, axis, searches)]
+    charts = [_along_starts(steps, ends.index.tolist(), name, axis, searches, points)]
     extremes = list(dict.fromkeys([ends.index[0], ends.index[-1]]))
     for start in extremes:
         moves = steps[steps["start"] == start]
-        charts.append(_every_move(moves, name, axis, points // len(extremes)))
+        place = "at the best" if ends[start] == ends.iloc[0] else "highest"
+        title = f"Every selection tested from start {start}" + f", which ended {place}" * (
+            len(ends) > 1
+        )
+        charts.append(_every_move(moves, title, name, axis, points // len(extremes)))
     return charts
 
 
@@ -66,13 +70,19 @@ def _what(move: str, variable: str, replaced: str) -> str:
 
 
 def _along_starts(
-    steps: pd.DataFrame, ranked: list[int], name: str, axis: str, searches: pd.DataFrame
+    steps: pd.DataFrame,
+    ranked: list[int],
+    name: str,
+    axis: str,
+    searches: pd.DataFrame,
+    points: int,
 ) -> Chart:
     drawn = ranked[:: -(-len(ranked) // MOST_STARTS)]
     steps = steps[steps["start"].isin(drawn)]
     by_start = steps.groupby("start")
     moved = steps["reached"].notna() & (by_start["reached"].diff() != 0)
-    turns = steps[moved | (steps["step"] == by_start["step"].transform("max"))]
+    is_end = steps["step"] == by_start["step"].transform("max")
+    turns = parts.thinned(steps[moved | is_end], is_end[moved | is_end], points // 2)
     few = len(drawn) <= len(parts.PALETTE)
     colour = parts.among("start", sorted(drawn), "Start") if few else {"value": parts.BLUE}
     place = {
@@ -81,7 +91,7 @@ def _along_starts(
         "color": colour,
     }
     line = {**place, "detail": parts.label("start")}
-    jumps = _described(steps[moved])
+    jumps = _described(turns[moved[turns.index]])
     jumps_data = data(jumps, ["reached", *DETAILS])
     return {
         "title": heading(
@@ -90,6 +100,7 @@ def _along_starts(
             f"{len(drawn)} of {len(ranked)} starts are drawn, evenly from best to worst."
             if len(drawn) < len(ranked)
             else "",
+            f"Drawn: {len(jumps):,} of {moved.sum():,} dots." if len(jumps) < moved.sum() else "",
         ),
         "layer": [
             mark(
@@ -107,7 +118,7 @@ def _along_starts(
     }
 
 
-def _every_move(moves: pd.DataFrame, name: str, axis: str, points: int) -> Chart:
+def _every_move(moves: pd.DataFrame, title: str, name: str, axis: str, points: int) -> Chart:
     scored = moves[np.isfinite(moves["gap"])]
     telling = scored["accepted"] | (scored["change"].rank(ascending=False) <= MOST_LABELS)
     shown = _described(parts.thinned(scored, telling, points))
@@ -126,9 +137,12 @@ def _every_move(moves: pd.DataFrame, name: str, axis: str, points: int) -> Chart
     path = moves[moves["accepted"] | (moves["step"] == last)]
     return {
         "title": heading(
-            f"Every selection tested from start {moves['start'].iloc[0]}",
+            title,
             "The line joins the moves that were taken. Labels name the variable behind the "
             "largest jumps.",
+            "Those below 0 break a rule, such as the limit on p-values."
+            if (shown["gap"] < -1e-6).any()
+            else "",
             f"{counted(len(moves) - len(scored), 'selection')} had no score."
             if len(scored) < len(moves)
             else "",
@@ -155,12 +169,13 @@ def _every_move(moves: pd.DataFrame, name: str, axis: str, points: int) -> Chart
 
 def _labels(shown: pd.DataFrame, scale: GapScale, last: int) -> list[Chart]:
     """Names beside the largest falls, and beside the costliest removals, where there is room."""
-    falls = shown[shown["accepted"] & (shown["change"] < 0)].sort_values("change")
+    falls = shown[shown["accepted"] & (shown["change"] < -2 * scale.unit)].sort_values("change")
     rises = shown[(shown["kind"] == "removal") & (shown["change"] > 0)]
     rises = rises.sort_values("change", ascending=False).drop_duplicates("what").head(4)
     placed: list[tuple[float, float, float, str]] = []
     for step, gap, what in pd.concat([rises, falls])[["step", "gap", "what"]].to_numpy().tolist():
-        text = what if len(what) <= 44 else f"{what[:43]}…"
+        first, *others = what.split(" ")
+        text = f"{first} and {len(others)} more" if len(others) > 1 else what
         x, y, width = step / last * WIDTH, (1 - scale.position(gap)) * HEIGHT, LETTER * len(text)
         left = x + 7 if x + 7 + width < WIDTH else x - 7 - width
         free = all(
@@ -201,7 +216,7 @@ def size_chart(fits: pd.DataFrame, best_run_id: str | None, points: int) -> Char
     )
     roles = {"best selection": parts.RED, "Pareto front": INK, "admissible": parts.BLUE}
     roles["breaks a rule"] = parts.PALE
-    title = f"Log-likelihood below the highest ({top:,.7g})"
+    title = f"Log-likelihood below the highest (−{abs(top):,.2f})"
     sizes = {"scale": {"zero": False, "nice": False, "padding": 12}, "axis": {"tickMinStep": 1}}
     place = {
         "x": number("n_parameters", "Estimated coefficients", **sizes),

@@ -206,6 +206,8 @@ class Translator(ABC):
                 return self.travel(skim, origin)
             case "accessibility" | "zone_mean", _:
                 meaning = f"the value of {ast.unparse(tree)}, which you must compute"
+                if name == "zone_mean":
+                    meaning += " (in the fit, each household was left out of its own zone's mean)"
                 return self.read(self.inputs.supplied("zones", name, meaning))
             case "fill", [value, default]:
                 choices = self._code(default), self._code(value)

@@ -1,0 +1,143 @@
+"""The numbers in each picture, against the store's own tables."""
+
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.support.town import STUDY_NAME
+from tracker.errors import TrackerError
+from tracker.report.charts.parts import GapScale, thinned
+from tracker.report.pictures import PICTURES, save_picture
+from tracker.store.queries.od import stored_matrix
+
+SUBJECTS = {"presence": [1, 2], "optima": [], "trace": [1], "compare": [1, 2, 3, 4, 5]}
+SUBJECTS |= {"oob": [4, 5], "matrix": [4]}
+
+
+def parts_of(chart):
+    if isinstance(chart, dict | list):
+        yield chart
+        for part in chart.values() if isinstance(chart, dict) else chart:
+            yield from parts_of(part)
+
+
+def drawn(charts, *fields):
+    """The rows of the charts' tables that have all these fields."""
+    rows = [p for p in parts_of(charts) if isinstance(p, dict) and set(fields) <= p.keys()]
+    assert rows
+    return pd.DataFrame(rows)
+
+
+def stored(db, sql):
+    return pd.read_sql(sql, db.engine)
+
+
+@pytest.mark.parametrize("name", PICTURES)
+def test_every_picture_is_an_svg_in_which_names_stay_text(db, tmp_path, name):
+    root = ElementTree.parse(save_picture(db, name, SUBJECTS[name], tmp_path / "a.svg")).getroot()
+    assert STUDY_NAME in " ".join(root.itertext())
+    assert not [e for e in root.iter() if e.tag.endswith(("}b", "}script"))]
+    assert "NaN" not in ElementTree.tostring(root, encoding="unicode")
+
+
+def test_png_and_an_unknown_format(db, tmp_path):
+    assert save_picture(db, "presence", [1], tmp_path / "a.PNG").read_bytes()[:4] == b"\x89PNG"
+    with pytest.raises(TrackerError, match=r"\.png, \.svg or \.html"):
+        save_picture(db, "presence", [1], tmp_path / "a.jpg")
+
+
+def test_presence_bars_are_shares_of_the_optima(db):
+    ends = stored(db, "SELECT variables FROM tracker_optima WHERE search_id = 1")["variables"]
+    bars = drawn(PICTURES["presence"](db, [1]), "name", "q")
+    assert len(bars) == 8
+    for name, q in zip(bars["name"], bars["q"], strict=True):
+        assert q == pytest.approx(np.mean([name in end.split(",") for end in ends]))
+
+
+def test_optima_of_different_objectives_are_drawn_apart(db):
+    by_aic, by_bic = PICTURES["optima"](db, [1, 2, 3])
+    ends = stored(db, "SELECT variables, objective FROM tracker_optima WHERE search_id < 3")
+    gaps = ends.groupby("variables")["objective"].min().sort_values() - ends["objective"].min()
+    assert len(gaps) > 1
+    shown = drawn(by_aic, "rank", "delta").drop_duplicates("rank")
+    assert shown["delta"].tolist() == pytest.approx(gaps.tolist(), abs=1e-4)
+    cells = drawn(by_aic, "rank", "variable").sort_values("variable").groupby("rank")["variable"]
+    assert cells.agg(",".join).tolist() == gaps.index.tolist()
+    assert set(drawn(by_bic, "rank", "delta")["searches"]) == {"3"}
+
+
+def test_the_trace_shows_every_move_and_names_the_largest_jump(db):
+    steps = stored(db, "SELECT * FROM tracker_steps WHERE search_id = 2 AND start = 2 ORDER BY step")
+    along, moves, _ = PICTURES["trace"](db, [2], start=2)
+    best = stored(db, "SELECT objective FROM tracker_optima WHERE search_id = 2 AND start = 2")
+    gaps = (steps["objective"] - best["objective"][0]).dropna()
+    assert drawn(moves, "gap", "what")["gap"].tolist() == pytest.approx(gaps.tolist(), abs=1e-6)
+    assert drawn(along, "reached")["reached"].min() == 0
+    taken = steps[steps["accepted"] == 1]
+    largest = taken["variable"][taken["objective"].diff().idxmin()]
+    assert f"+{largest}" in drawn(moves, "left", "text")["text"].tolist()
+
+
+def test_thinning_keeps_the_front_and_says_so(db):
+    fits = stored(db, "SELECT * FROM tracker_selections WHERE search_id = 1 AND status = 'ok'")
+    highest = fits.groupby("n_parameters")["log_likelihood"].max()
+    front = highest[highest > highest.cummax().shift(fill_value=-np.inf)]
+    chart = PICTURES["trace"](db, [1], points=10)[-1]
+    points = drawn(chart, "shortfall", "role").drop_duplicates("run")
+    assert len(points) < len(fits)
+    assert f"Drawn: {len(points)}," in " ".join(chart["title"]["subtitle"])
+    marked = points[points["role"].isin(["Pareto front", "best selection"])]
+    assert marked.set_index("n_parameters")["log_likelihood"].to_dict() == pytest.approx(front.to_dict())
+
+
+def test_compared_intervals_are_1_96_standard_errors(db):
+    terms = drawn(PICTURES["compare"](db, [1, 2]), "low", "high").query("model == 'search 2'")
+    fitted = stored(
+        db,
+        "SELECT c.* FROM tracker_coefficients c JOIN tracker_searches ON best_run_id = c.run_id "
+        "WHERE search_id = 2 ORDER BY position",
+    )
+    upper = fitted["estimate"] + 1.959964 * fitted["std_error"]
+    assert terms["high"].tolist() == pytest.approx(upper.tolist(), abs=1e-6)
+
+
+def test_error_curves_are_those_stored(db):
+    curves = stored(
+        db,
+        "SELECT c.* FROM tracker_oob_curves c JOIN tracker_forests USING (run_id) WHERE "
+        "search_id = 4 AND model = 'origin' AND features_per_split = 1 ORDER BY c.trees",
+    )
+    first = drawn(PICTURES["oob"](db, [4]), "forest", "trees").iloc[0]
+    for column in ("trees", "oob_error", "test_error"):
+        assert first[column] == pytest.approx(curves[column].tolist(), abs=1e-5)
+
+
+def test_the_map_has_one_scale_and_the_matrix_s_flows(db):
+    _, lengths, chart, totals = PICTURES["matrix"](db, [4], estimator="survey")
+    matrix = stored_matrix(db, 4, "survey")
+    cells = pd.DataFrame(matrix.total, matrix.zones.labels, matrix.zones.labels)
+    flows = drawn(chart, "between", "to")
+    for one, other, trips in flows[["between", "to", "trips"]].to_numpy():
+        assert trips == pytest.approx(cells.loc[one, other] + cells.loc[other, one])
+    for panel in chart["hconcat"]:
+        spans = [np.ptp(panel["layer"][0]["encoding"][axis]["scale"]["domain"]) for axis in "xy"]
+        assert spans[0] / panel["width"] == pytest.approx(spans[1] / panel["height"])
+    assert drawn(lengths, "band", "share").groupby("estimator")["share"].sum().tolist() == pytest.approx([1] * 7)
+    for panel in totals["hconcat"]:
+        zones = drawn(panel, "zone", "observed")
+        slope = np.polyfit(zones["observed"], zones["predicted"], 1)[0]
+        r_squared = zones["observed"].corr(zones["predicted"]) ** 2
+        assert panel["title"]["subtitle"] == f"R² = {r_squared:.2f}, slope = {slope:.2f}"
+
+
+def test_the_end_of_a_search_can_be_read_beside_its_start():
+    scale = GapScale.of(pd.Series([0.0, 2.0, 50_000.0]), unit=1.0)
+    assert scale.position(2.0) - scale.position(0.0) > 0.08
+    assert scale.position(50_000.0) < 1
+
+
+def test_thinning_is_even_and_keeps_what_it_must():
+    frame = pd.DataFrame({"n": range(1000)})
+    assert thinned(frame, frame["n"] == 7, 4)["n"].tolist() == [0, 7, 250, 500, 750]

@@ -1,0 +1,151 @@
+import html
+import re
+import shutil
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+import tracker
+from tests.support.browser import browser_page  # noqa: F401
+from tests.support.records import header
+from tests.support.town import AWKWARD, STUDY_NAME, town_study
+from tracker.cli import main
+from tracker.report import page, pictures
+from tracker.report.attach import attach_report
+from tracker.report.page import write_report
+from tracker.store.database import Database
+from tracker.store.log import open_log
+
+
+def words(path):
+    """The page's text, without its charts."""
+    markup = re.sub(r"<(script|style).*?</\1>", "", path.read_text(encoding="utf-8"), flags=re.DOTALL)
+    return html.unescape(re.sub(r"<[^>]+>", " ", markup))
+
+
+def report_on(store, refs, folder):
+    with Database.open(store, write=False) as db:
+        return words(write_report(db, refs, folder / "report.html"))
+
+
+def test_the_report_works_offline_in_a_browser(db, tmp_path, browser_page):  # noqa: F811
+    tab = browser_page.page
+    tab.goto(write_report(db, [1, 2, 4], tmp_path / "report.html").as_uri())
+    tab.wait_for_selector("body[data-drawn]", timeout=120_000)
+    assert tab.locator("figure svg.marks").count() == tab.locator("figure").count() >= 11
+    assert STUDY_NAME in tab.title()
+    assert " ".join(AWKWARD) in tab.locator("td").all_text_contents()
+    assert "tenure_rent[</script>]" in tab.locator("svg text").all_text_contents()
+
+    tooltip = tab.locator("#vg-tooltip-element")
+    coefficients = tab.locator("figure").first
+    coefficients.locator(".mark-symbol.role-mark path").first.dispatch_event("pointermove")
+    assert "estimate" in tooltip.inner_text()
+    flows = tab.locator("figure", has_text="The main flows")
+    zones = flows.locator(".mark-symbol.role-mark").first.locator("path")
+    seen = set()
+    for zone in zones.all():
+        zone.dispatch_event("pointermove")
+        seen.add(tooltip.locator("td.value").first.inner_text())
+    assert set(AWKWARD) <= seen
+    tab.locator("figure", has_text="Which variables matter").locator(".mark-rect.role-mark path").first.hover()
+    assert "expression" in tooltip.inner_text()
+
+    assert tab.locator("b").count() == 0
+    assert browser_page.errors == []
+    assert browser_page.outside_requests == []
+
+
+def test_the_finding_comes_first_and_is_true(db, tmp_path):
+    text = words(write_report(db, [1, 2], tmp_path / "report.html"))
+    ends = pd.read_sql("SELECT * FROM tracker_optima WHERE search_id < 3 ORDER BY objective", db.engine)
+    finding = text[: text.index("Coefficients")]
+    best = ends["variables"][0]
+    assert f"600 choices among 13 alternatives has {len(best.split(','))} variables" in finding
+    assert f"Its AIC is {ends['objective'][0]:,.7g}." in finding
+    assert f"{(ends['variables'] == best).sum()} of 5 starts reached the best optimum" in finding
+    assert "These data are generated" in finding
+
+
+def test_all_searches_are_reported_apart_with_one_warning(searched_store, tmp_path):
+    output = tmp_path / "all.html"
+    with pytest.raises(SystemExit, match="0"):
+        main(["report", "--store", str(searched_store), "--output", str(output)])
+    text = words(output)
+    for title in ("searches 1, 2", "search 3", "trips, searches 4, 5"):
+        assert title in text
+    assert text.count("How to reproduce it") == 3
+    assert text.count("optimistic") == 1
+
+
+def test_chapters_beyond_the_limit_are_named(db, tmp_path, monkeypatch):
+    monkeypatch.setattr(page, "MOST_CHAPTERS", 1)
+    assert "left out: 1, 2." in words(write_report(db, [1, 2, 3], tmp_path / "report.html"))
+
+
+def test_a_hundred_thousand_selections_stay_under_five_megabytes(db, tmp_path, monkeypatch):
+    def enlarged(query):
+        def ask(*arguments):
+            rows = query(*arguments).sample(100_000, replace=True, random_state=0, ignore_index=True)
+            rare = {name: rows[name] & (rows.index < 500) for name in ("accepted", "pareto") if name in rows}
+            return rows.assign(**rare, step=rows.index, run_id=rows.index.map("{:032x}".format))
+
+        return ask
+
+    monkeypatch.setattr(pictures, "trace", enlarged(pictures.trace))
+    monkeypatch.setattr(pictures, "fit_by_size", enlarged(pictures.fit_by_size))
+    report = write_report(db, [1, 4], tmp_path / "report.html")
+    assert "100,000 estimated selections" in report.read_text(encoding="utf-8")
+    assert report.stat().st_size < 2_500_000
+
+
+@pytest.mark.parametrize("kind", ["selection", "od"])
+def test_a_search_interrupted_at_once_is_reported_as_such(store_folder, tmp_path, kind):
+    with (
+        Database.open(store_folder, write=True) as db,
+        pytest.raises(KeyboardInterrupt),
+        open_log(db, header(kind=kind), fresh=False),
+    ):
+        raise KeyboardInterrupt
+    text = report_on(store_folder, [1], tmp_path)
+    assert "Search 1 is interrupted" in text
+    assert "optimistic" not in text
+    with pytest.raises(tracker.StoreError, match="no search to report on"):
+        report_on(store_folder, [], tmp_path)
+
+
+def test_a_single_fit_and_an_empty_winner(store_folder, tmp_path):
+    tracker.fit(town_study(), "jobs", store=store_folder)
+    tracker.run(town_study({"cars_noise": "cars * noise"}, max_p=1e-9), store=store_folder, jobs=1)
+    text = report_on(store_folder, [1], tmp_path)
+    assert "jobs makes an alternative more likely" in text
+    assert "optimistic" not in text
+    assert "has 0 variables" in report_on(store_folder, [2], tmp_path)
+
+
+def test_every_search_carries_its_report_and_pictures(db, searched_store):
+    runs = pd.read_sql("SELECT search_id, run_id FROM tracker_searches", db.engine, "search_id")
+    expected = {1: {"report", "presence", "optima", "trace"}, 4: {"report", "oob", "matrix"}}
+    for search_id, names in expected.items():
+        files = list(searched_store.glob(f"**/{runs['run_id'][search_id]}/artifacts/*.html"))
+        assert {file.stem for file in files} == names
+        assert all(file.stat().st_size < 1_000_000 for file in files)
+
+
+def test_a_report_that_cannot_be_attached_is_only_a_warning(db, tmp_path, caplog):
+    (tmp_path / "file").touch()
+    attach_report(db, 1, tmp_path / "file" / "artifacts")
+    assert "was not attached" in caplog.text
+
+
+def test_a_report_needs_only_the_database_and_no_heavy_library(searched_store, tmp_path):
+    shutil.copy(searched_store / "mlflow.db", tmp_path)
+    script = (
+        "import sys, tracker; tracker.Store(sys.argv[1]).report(output=sys.argv[2]);"
+        "print(*{'mlflow', 'numba', 'scipy', 'sklearn', 'vl_convert'} & set(sys.modules))"
+    )
+    command = [sys.executable, "-c", script, tmp_path, tmp_path / "report.html"]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip() == ""
+    assert "The best model" in words(tmp_path / "report.html")
