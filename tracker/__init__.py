@@ -14,6 +14,7 @@ from tracker.errors import DataError, StoreError, StudyError, TrackerError
 if TYPE_CHECKING:
     from tracker.data.region import generate_region
     from tracker.data.travel import generate_travel_survey
+    from tracker.drafting import init
     from tracker.od.classifier import ZoneForest
     from tracker.records.search import Search
     from tracker.runner.api import fit, run
@@ -31,6 +32,7 @@ _HOMES = {
     "fit": "runner.api",
     "generate_region": "data.region",
     "generate_travel_survey": "data.travel",
+    "init": "drafting",
     "reproduce": "runner.reproduce",
     "run": "runner.api",
 }
@@ -47,6 +49,7 @@ __all__ = [
     "fit",
     "generate_region",
     "generate_travel_survey",
+    "init",
     "reproduce",
     "run",
 ]

@@ -72,6 +72,10 @@ class Variable:
     values_hash: str
     terms: tuple[Term, ...]
 
+    @property
+    def resolved_terms(self) -> dict[str, str]:
+        return {term.name: term.expression for term in self.terms}
+
 
 @dataclass(frozen=True, eq=False)
 class Choices:

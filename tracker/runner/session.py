@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from tracker.data.problems import Problems
 from tracker.records.search import SearchHeader
 from tracker.runner.workers import Shared, Workers, open_workers
 from tracker.store.database import Database
@@ -44,6 +45,11 @@ class Session:
     def advance(self, description: str, done: int, total: int) -> None:
         if self.progress is not None:
             self.progress(description, done, total)
+
+    def report(self, problems: Problems) -> None:
+        for problem in problems:
+            if problem.severity == "warning":
+                self.warn(str(problem))
 
     def warn(self, text: str) -> None:
         _logger.warning(text)

@@ -45,7 +45,7 @@ def find_leaps(
     for column in np.flatnonzero(np.repeat(inside, sizes)):
         _sweep(table, column)
     movable = np.array([name in free for name in names], bool)
-    critical = NormalDist().inv_cdf(1 - max_p / 2) ** 2
+    critical = NormalDist().inv_cdf(max_p / 2) ** 2
     gates = _LENIENCY * movable * (critical + sizes - 1) * (max_p < 1)
     generator = np.random.default_rng(0)
     tries = _TRIES_PER_VARIABLE * len(free)

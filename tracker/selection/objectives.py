@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tracker.arrays import Floats, Ints
+from tracker.arrays import Floats
 from tracker.data.design import Choices
 from tracker.errors import StudyError
 from tracker.records.selection import Fit
@@ -75,14 +75,9 @@ class Calibration(_OnOtherCases):
     """The RMSE of expected against observed households per zone, at a later date."""
 
     observed: Floats
-    """Per zone of the later table, the unavailable ones too."""
-    places: Ints
-    """Where each available zone stands in `observed`."""
 
     def __call__(self, fit: Fit, _: Likelihood) -> float:
-        errors = self.observed.copy()
-        errors[self.places] -= predict(self.likelihood, fit)[1]
-        return math.sqrt(np.mean(errors**2))
+        return math.sqrt(np.mean((predict(self.likelihood, fit)[1] - self.observed) ** 2))
 
 
 @dataclass(frozen=True)
@@ -105,6 +100,12 @@ class UserFunction:
         if not callable(function):
             raise StudyError(f"search.objective: '{self.name}' is not a function.")
         return function  # type: ignore[no-any-return]
+
+    def source(self) -> bytes:
+        """Its module's file, so that a search is not resumed after the code was edited."""
+        self.load()
+        path = getattr(sys.modules[self.name.partition(":")[0]], "__file__", None)
+        return Path(path).read_bytes() if path and Path(path).is_file() else b""
 
     def __call__(self, fit: Fit, likelihood: Likelihood) -> float:
         return float(self.load()(FittedModel(fit, likelihood)))

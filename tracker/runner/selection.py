@@ -1,0 +1,204 @@
+"""Runs a selection study: a search over its variables, or one fit."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+from tracker.data.choices import build_choices
+from tracker.data.design import Choices, Sample
+from tracker.data.hashing import digest
+from tracker.data.problems import Problems
+from tracker.errors import DataError
+from tracker.records.search import Search, SearchHeader
+from tracker.records.selection import CONFIRMATION_DRAW, Candidate, Evaluation, Selection
+from tracker.runner.elasticities import elasticities
+from tracker.runner.ledger import NUMERICS_VERSION, StoredLedger
+from tracker.runner.session import Session
+from tracker.runner.steering import bench_of, method_of, standards_of
+from tracker.selection.asks import Score
+from tracker.selection.bench import Bench, run_task
+from tracker.selection.forecast import correlations
+from tracker.selection.judge import Execute, Judge, Standards
+from tracker.selection.likelihood import lay_out
+from tracker.selection.methods import DrawSearch, Method
+from tracker.selection.objectives import Calibration, UserFunction
+from tracker.selection.summary import best_verdict, presence
+from tracker.selection.trail import Outcome
+from tracker.store.log import SearchLog
+from tracker.study.selection import SelectionStudy
+
+_FAILURES_SHOWN = 3
+
+
+def run_selection(study: SelectionStudy, session: Session) -> Search:
+    standards = standards_of(study)
+    in_play = tuple(sorted({*standards.rules.free, *standards.rules.forced}))
+    with _open(study, standards, in_play, session, study.search.method) as work:
+        work.search(method_of(study, standards, work.bench.choices))
+    return work.log.handle()
+
+
+def fit_selection(
+    study: SelectionStudy, selection: Selection, session: Session
+) -> tuple[Search, Evaluation]:
+    """Estimate and log one selection, whatever the constraints and the gate say of it."""
+    with _open(study, standards_of(study), selection, session, "fit") as work:
+        evaluation = work.evaluate(0, selection)
+        work.log.set_best(evaluation.run_id, evaluation.objective)
+        work.add_elasticities(evaluation)
+    return work.log.handle(), evaluation
+
+
+@dataclass
+class _Work:
+    """An open search, with its workers."""
+
+    study: SelectionStudy
+    standards: Standards
+    bench: Bench
+    session: Session
+    log: SearchLog
+    ledger: StoredLedger
+    execute: Execute
+    starts_done: int = 0
+
+    def search(self, method: Method) -> None:
+        search, outcomes = self._search_draw(method, 0)
+        best = best_verdict(outcomes)
+        winner = search.judge.evaluation(best.selection)
+        if not best.admissible:
+            raise DataError(
+                "No admissible selection was found. The first start ended at "
+                f"[{', '.join(best.selection)}]: {winner.rejection}. Relax the constraints."
+            )
+        self.log.set_best(best.run_id, best.objective)
+        costs = search.drop_costs(best.selection)
+        information = search.judge.moments(best.selection).information
+        self.log.write(*correlations(lay_out(self.bench.choices), information))
+        self._add_curves(outcomes, winner)
+        self.add_elasticities(winner)
+        if self.study.search.confirmation is not None:
+            self.evaluate(CONFIRMATION_DRAW, best.selection)
+        resampled = [
+            best_verdict(self._search_draw(method, draw)[1]).selection
+            for draw in range(1, self.study.search.resamples + 1)
+        ]
+        self.log.write(*presence(self.study.variables, outcomes, costs, resampled))
+        for reason, count in self.ledger.failures.most_common(_FAILURES_SHOWN):
+            self.session.warn(f"{count:,} of the logged selections failed; {reason}.")
+
+    def evaluate(self, draw: int, selection: Selection) -> Evaluation:
+        layout = lay_out(self.bench.choices)
+        judge = Judge(layout, self.standards, self.ledger, self.execute, [draw])
+        judge.answer([Score(selection)])
+        return judge.evaluation(selection)
+
+    def add_elasticities(self, evaluation: Evaluation) -> None:
+        if self.study.search.elasticities and evaluation.fit.status == "ok":
+            self.log.write(*elasticities(self.study, self.bench.choices, evaluation))
+
+    def _search_draw(self, method: Method, draw: int) -> tuple[DrawSearch, list[Outcome]]:
+        total = method.n_starts * (1 + self.study.search.resamples)
+
+        def execute(tasks: Sequence[Any]) -> Any:
+            self.session.advance(f"Starts ({self.ledger.count:,} models)", self.starts_done, total)
+            return self.execute(tasks)
+
+        search = DrawSearch(method, self.bench, draw, self.ledger, execute)
+        outcomes = []
+        for outcome in search.outcomes():
+            self.log.write(*outcome.steps, *([outcome.optimum] if outcome.optimum else []))
+            self.starts_done += 1
+            outcomes.append(outcome)
+        return search, outcomes
+
+    def _add_curves(self, outcomes: Sequence[Outcome], winner: Evaluation) -> None:
+        fit = winner.fit
+        self.log.metrics({"log_likelihood": fit.log_likelihood, "aic": fit.aic, "bic": fit.bic})
+        for outcome in outcomes:
+            path = [s.objective for s in outcome.steps if s.accepted and s.objective is not None]
+            self.log.curve(f"objective_start_{outcome.steps[0].start}", path)
+
+
+@contextmanager
+def _open(
+    study: SelectionStudy, standards: Standards, in_play: Selection, session: Session, method: str
+) -> Iterator[_Work]:
+    problems = Problems()
+    choices = build_choices(study, problems)
+    bench = bench_of(study, standards, choices, in_play, problems)
+    session.report(problems)
+    objective = bench.objective
+    # Another process cannot import what the user's own script or notebook defines.
+    processes = isinstance(objective, UserFunction) and not objective.name.startswith("__main__:")
+    header = _header(study, choices, bench, method, session.note)
+    with (
+        session.open(header) as log,
+        session.workers(bench, processes=processes and method != "fit") as workers,
+    ):
+        log.write(choices.alternatives, *_candidates(study, standards, choices))
+        ledger = StoredLedger(log, bench, reuse=not session.fresh)
+        yield _Work(study, standards, bench, session, log, ledger, partial(workers.map, run_task))
+
+
+def _candidates(study: SelectionStudy, standards: Standards, choices: Choices) -> list[Candidate]:
+    forced: dict[str, Literal["in", "out"]] = dict.fromkeys(standards.rules.forced, "in")
+    forced |= dict.fromkeys(study.variables.keys() - {*forced, *standards.rules.free}, "out")
+    return [
+        Candidate(
+            each.name,
+            each.expression,
+            each.kind,
+            each.values_hash,
+            each.resolved_terms,
+            forced.get(each.name),
+        )
+        for each in choices.variables
+    ]
+
+
+def _header(
+    study: SelectionStudy, choices: Choices, bench: Bench, method: str, note: str | None
+) -> SearchHeader:
+    replications = None if method == "fit" else study.search.replications
+    values = {each.name: each.values_hash for each in bench.choices.variables}
+    # Scores may be ranked together only if they also agree on what the objective looks at.
+    scored_on: list[object] = []
+    if replications is not None:
+        scored_on += [study.seed, replications.model_dump()]
+    if isinstance(bench.objective, Calibration):
+        later = bench.objective.choices
+        scored_on += [later.data_hash, later.offset, bench.objective.observed]
+        values |= {f"later {each.name}": each.values_hash for each in later.variables}
+    data_hash = digest(choices.data_hash, scored_on) if scored_on else choices.data_hash
+    code = bench.objective.source().hex() if isinstance(bench.objective, UserFunction) else None
+    settings = study.settings()
+    likelihood = bench.likelihood(0 if replications is None else 1)
+    facts = {
+        **choices.facts,
+        "cases": int((choices.sample == Sample.ESTIMATION).sum()),
+        "effective_cases": likelihood.effective_cases,
+        "alternatives": len(choices.alternatives.labels),
+        "weighted": choices.weights is not None,
+        "robust": likelihood.robust,
+        "null_log_likelihood": likelihood.null.log_likelihood,
+        "size": study.data.size,
+        "size_hash": None if study.data.size is None else digest(choices.offset),
+    }
+    return SearchHeader(
+        study=study.name,
+        kind="selection",
+        method=method,
+        objective_name=study.search.objective,
+        seed=study.seed,
+        data_hash=data_hash,
+        study_hash=digest(
+            NUMERICS_VERSION, data_hash, facts["size_hash"], values, method, settings, code
+        ),
+        settings=settings,
+        folder=None if study.has_frames else str(study.folder),
+        facts=facts,
+        note=note,
+    )
