@@ -15,24 +15,23 @@ from tracker.cli.options import (
     SearchesArgument,
     StoreOption,
 )
-from tracker.cli.output import print_table, print_title, remark
+from tracker.cli.output import print_sections, print_table, remark
 from tracker.cli.queries import draw, reading
 
 if TYPE_CHECKING:
     import pandas as pd
 
-SCORE_COLUMNS = (
-    "segment",
-    "estimator",
-    "log_loss",
-    "gap",
-    "95% interval",
-    "srmse",
-    "cpc",
-    "empty",
-    "distance",
-    "intrazonal",
-)
+# The table form's headings. CSV and JSON hold every column under its own name.
+SHORT_NAMES = {
+    "features_per_split": "s",
+    "min_leaf": "leaf",
+    "trees_to_settle": "settles",
+    "empty_cell_share": "empty",
+    "mean_distance": "distance",
+    "intrazonal_share": "in_zone",
+}
+FOREST_FIGURES = ("model", "r_squared", "slope", "settles", "rho", "sigma_squared")
+SCORES = ("segment", "estimator", "log_loss", "gap", "srmse", "cpc", "empty", "distance", "in_zone")
 
 
 def oob(
@@ -57,23 +56,29 @@ def oob(
 
 
 def print_curves(curves: pd.DataFrame) -> None:
-    """One table for each model of each search, and one line for each forest."""
-    models = curves.groupby(["search_id", "model"], sort=False)
-    for position, ((search_id, model), rows) in enumerate(models):
-        print_title(f"Search {search_id}, model {model}", first=position == 0)
-        rows = rows.rename(columns={"features_per_split": "s", "min_leaf": "leaf"})
-        errors = rows.pivot(index=["s", "leaf"], columns="trees", values="oob_error")
-        ends = rows.drop_duplicates("run_id", keep="last").set_index(["s", "leaf"])
-        table = errors.add_prefix("oob@").assign(
-            test=ends["test_error"],
-            oob_score=ends["oob_score"],
-            chosen=ends["chosen"].map({True: "*", False: ""}),
-        )
-        print_table(table.reset_index(), Format.table)
+    """For each search, a table for each model and one of the chosen forests."""
+    sections = {}
+    for search_id, rows in curves.rename(columns=SHORT_NAMES).groupby("search_id"):
+        for model, own in rows.groupby("model", sort=False):
+            sections[f"Search {search_id}, model {model}"] = one_line_a_forest(own)
+        chosen = rows[rows["chosen"]].drop_duplicates("run_id", keep="last")
+        sections[f"Search {search_id}, chosen forests"] = chosen[list(FOREST_FIGURES)]
+    print_sections(sections, Format.table)
     remark(
-        "oob@N is the out-of-bag error after N trees, and test the whole forest's held-out error. "
-        "The lowest oob_score is chosen."
+        "s is the number of features tried per split, oob@N the out-of-bag error after N trees, "
+        "and test the held-out error of the whole forest. The lowest oob_score is chosen."
     )
+
+
+def one_line_a_forest(curves: pd.DataFrame) -> pd.DataFrame:
+    errors = curves.pivot(index=["s", "leaf"], columns="trees", values="oob_error")
+    ends = curves.drop_duplicates("run_id", keep="last").set_index(["s", "leaf"])
+    table = errors.add_prefix("oob@").assign(
+        test=ends["test_error"],
+        oob_score=ends["oob_score"],
+        chosen=ends["chosen"].map({True: "*", False: ""}),
+    )
+    return table.reset_index()
 
 
 def matrix(
@@ -121,20 +126,18 @@ def print_scores(scores: pd.DataFrame) -> None:
     """The estimators, with the held-out trips' own figures on a line below them."""
     import pandas as pd
 
-    own = {"mean_distance": "distance", "intrazonal_share": "intrazonal"}
-    estimators = scores.rename(columns={**own, "log_loss_gap": "gap", "empty_cell_share": "empty"})
     compared = scores[~scores["default"]].dropna(subset="gap_low")
-    estimators["95% interval"] = compared["gap_low"].combine(
-        compared["gap_high"], "{:+.3f} to {:+.3f}".format
-    )
-    names = {"segment": "segment", **{f"held_out_{name}": short for name, short in own.items()}}
-    held_out = scores[scores["default"]].filter(list(names)).rename(columns=names)
-    table = pd.concat([estimators, held_out.assign(estimator="(held out)")])
-    print_table(table.sort_index(kind="stable").round(3), Format.table, SCORE_COLUMNS)
+    margins = (compared["gap_high"] - compared["gap_low"]) / 2
+    gaps = compared["log_loss_gap"].combine(margins, "{:+.3f} ±{:.3f}".format)
+    held_out = scores[scores["default"]].filter(regex="^(segment|held_out_)")
+    held_out.columns = held_out.columns.str.removeprefix("held_out_")
+    table = pd.concat([scores.assign(gap=gaps), held_out.assign(estimator="(held out)")])
+    print_table(table.sort_index(kind="stable").rename(columns=SHORT_NAMES), Format.table, SCORES)
     remark(
-        "Scored on held-out households. Log-loss decides: lower is better, and gap is an "
-        "estimator's less that of pooled, the default. Empty is the share of held-out trips in "
-        "cells estimated as zero; distance is the mean."
+        "Scored on held-out households. Log-loss decides, and lower is better; gap is its excess "
+        "over that of pooled, the default, with a paired 95% margin. Empty is the share of "
+        "held-out trips in cells estimated as zero, distance the mean, and in_zone the share of "
+        "trips that stay in their zone."
     )
 
 

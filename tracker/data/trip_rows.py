@@ -47,8 +47,6 @@ class TripRows:
             self._table = join_persons(self._trips, persons, study.data, problems)
         if study.data.person_id is not None:
             self._sequence = self._order(study.data.person_id)
-        elif any("previous(" in text for text in study.columns.values()):
-            problems.error("data", "previous() needs person_id, which says whose trips they are.")
 
     @property
     def kept(self) -> Flags:

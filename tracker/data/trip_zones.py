@@ -48,11 +48,17 @@ def seen_zones(ends: Sequence[pd.Categorical], problems: Problems) -> Zones:
     for word in sorted(set(labels).intersection(BLANK_WORDS)):
         message = f'"{word}" is taken as a zone. If it means a blank, add missing = ["{word}"].'
         problems.warning("data.origin, data.destination", message)
-    return Zones(tuple(sorted(labels, key=natural_order)), None)
+    return Zones(tuple(sorted(labels, key=_natural_key)), None)
 
 
-def natural_order(label: str) -> list[tuple[str, int, str]]:
-    """A sort key by which `zone 9` comes before `zone 10`."""
+def in_natural_order(labels: pd.Categorical) -> pd.Categorical:
+    """With only the categories in use, whose codes then do not depend on the order of the rows."""
+    used = labels.remove_unused_categories()
+    return used.reorder_categories(sorted(used.categories, key=_natural_key))
+
+
+def _natural_key(label: str) -> list[tuple[str, int, str]]:
+    """`zone 9` comes before `zone 10`."""
     parts = re.findall(r"(\D*)(\d{0,30})", label)
     return [(text, int(digits or -1), digits) for text, digits in parts]
 

@@ -12,14 +12,15 @@ from tracker.data.hashing import digest
 from tracker.data.labels import BLANK, UNKNOWN, describe_unknown, match_labels
 from tracker.data.limits import LEVELS, VARIABLES, Limit
 from tracker.data.problems import Problems
+from tracker.data.segments import find_segments
 from tracker.data.survey import FeatureKind, Survey
 from tracker.data.trip_rows import TripRows, reported
 from tracker.data.trip_table import combined_codes
-from tracker.data.trip_zones import listed_zones, natural_order, seen_zones, zone_distances
+from tracker.data.trip_zones import in_natural_order, listed_zones, seen_zones, zone_distances
+from tracker.errors import DataError
 from tracker.records.search import Zones
 from tracker.study.od import ODStudy
 
-SEGMENTS = Limit(500, "segments", "Use fewer columns, or band a number with cut().")
 CELLS = Limit(200_000_000, "cells (segments × zones²)", "Use fewer segments, or merge zones.")
 
 
@@ -53,7 +54,7 @@ def build_trips(study: ODStudy, problems: Problems) -> Trips:
     weight = rows.weights()
     rows.keep_where(weight)
     ends = [rows.ids(getattr(data, end), f"data.{end}") for end in ("origin", "destination")]
-    segments = [rows.ids(text, "data.segments") for text in data.segments or ["'all'"]]
+    segments = {text: rows.ids(text, "data.segments") for text in data.segments or ["'all'"]}
     households = rows.households()
     if zones is not None:
         for key, end in zip(("data.origin", "data.destination"), ends, strict=True):
@@ -71,7 +72,8 @@ def build_trips(study: ODStudy, problems: Problems) -> Trips:
     problems.raise_errors()
     assert zones is not None
 
-    segment, segment_names = _segments([column[kept] for column in segments], problems)
+    segments = {text: column[kept] for text, column in segments.items()}
+    segment, segment_names = find_segments(segments, study.columns)
     CELLS.check(len(segment_names) * len(zones.labels) ** 2, "The matrix")
     origin, destination = (match_labels(end[kept], zones.labels) for end in ends)
     survey = Survey(
@@ -96,8 +98,7 @@ def _finish(
 ) -> Trips:
     if survey.group.max() < 1:
         message = "All trips come from one household, so none can be held out. Check the column."
-        problems.error("data.household_id", message)
-    problems.raise_errors()
+        raise DataError(f"data.household_id: {message}")
     check_features(survey, problems)
     if survey.distance is None:
         message = "There are no coordinates or skims, so gravity and shrinkage are left out."
@@ -117,7 +118,7 @@ def _feature(name: str, rows: TripRows, zones: Zones | None) -> _Feature:
         return _Feature("number", values)
     if is_zone and zones is not None:
         return _Feature("zone", _blank_if_negative(_zone_feature(name, values, rows, zones)))
-    values = _in_natural_order(values)
+    values = in_natural_order(values)
     if not is_zone:
         with reported("data.features", rows.problems):
             LEVELS.check(len(values.categories), f"The feature '{name}'")
@@ -140,23 +141,6 @@ def _zone_feature(name: str, labels: pd.Categorical, rows: TripRows, zones: Zone
 
 def _blank_if_negative(codes: Ints) -> Floats:
     return np.where(codes <= BLANK, np.nan, codes)
-
-
-def _in_natural_order(labels: pd.Categorical) -> pd.Categorical:
-    used = labels.remove_unused_categories()
-    return used.reorder_categories(sorted(used.categories, key=natural_order))
-
-
-def _segments(columns: list[pd.Categorical], problems: Problems) -> tuple[Ints, tuple[str, ...]]:
-    """Each combination that occurs is a segment, named like `work/morning`."""
-    columns = [_in_natural_order(column) for column in columns]
-    codes = combined_codes(*(column.codes for column in columns))
-    examples = np.unique(codes, return_index=True)[1]
-    SEGMENTS.check(len(examples), "data.segments")
-    names = tuple("/".join(column[row] for column in columns) for row in examples)
-    if len(set(names)) < len(names):
-        problems.error("data.segments", "Two segments get one name. Take '/' out of the labels.")
-    return codes, names
 
 
 def _in_standard_order(survey: Survey, study: ODStudy) -> Survey:

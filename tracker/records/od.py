@@ -12,8 +12,8 @@ FOREST_MODELS: tuple[ForestModel, ...] = get_args(ForestModel)
 
 CHAIN_MODELS = FOREST_MODELS[:2]
 
-CHAIN_FILE = "forests/chain.npz"
-"""The chain refitted on all households, among the search's artifacts."""
+CHAIN_FILE = "chain.npz"
+"""The chain refitted on all households, among the forests in the search's artifacts."""
 
 ForestStage = Literal["selection", "sweep"]
 

@@ -44,6 +44,8 @@ def _examine(source: StudySource, overrides: Sequence[str], problems: Problems) 
 
         diagnose(study, build_choices(study, problems), problems)
     else:
-        from tracker.data.trips import build_trips
+        from tracker.runner.od_check import diagnose_od
+        from tracker.study.od import ODStudy
 
-        build_trips(study, problems)
+        assert isinstance(study, ODStudy)
+        diagnose_od(study, problems)

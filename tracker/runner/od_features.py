@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from tracker.data.hashing import digest
 from tracker.data.survey import Survey
 from tracker.od.sweep import Configuration
 from tracker.records.od import CHAIN_MODELS
 from tracker.records.selection import Candidate, Selection
-from tracker.runner.od_forests import Forests
+from tracker.runner.od_forests import Forests, count_inputs
 from tracker.selection.asks import Ask, Forecast, Score, Verdict
 from tracker.selection.local_search import LocalSearch, Plan
 from tracker.selection.rounds import Rounds
@@ -52,14 +53,12 @@ class FeatureSelection:
             LocalSearch(plan, Trail(self._rules, 1.0, 0, number)).run(start)
             for number, start in enumerate(self._starts, 1)
         ]
-        outcomes = []
-        for outcome in Rounds(lambda asks: self._answer(forests, asks)).run(searches):
+        answer, outcomes = partial(self._answer, forests), []
+        for outcome in Rounds(answer).run(searches):
             log.write(*outcome.steps, *filter(None, [outcome.optimum]))
             outcomes.append(outcome)
         best = best_verdict(outcomes).selection
-        (costs,) = Rounds(lambda asks: self._answer(forests, asks)).run(
-            [drop_costs(self._rules, best)]
-        )
+        (costs,) = Rounds(answer).run([drop_costs(self._rules, best)])
         log.write(*presence(self._names, outcomes, costs))
         return tuple(name for name in self._names if name in best)
 
@@ -81,8 +80,9 @@ class FeatureSelection:
 
     def _chain(self, selection: Selection) -> list[Configuration]:
         """Every input is tried at each split, so that a feature never helps just by adding luck."""
-        leaf, trees = max(self._study.forest.min_leaf), self._search.trees
+        study = self._study
+        growth = max(study.forest.min_leaf), self._search.trees, study.seed
         return [
-            Configuration(model, selection, len(selection) + 2, leaf, trees, self._study.seed)
+            Configuration(model, selection, count_inputs(study, model, selection), *growth)
             for model in CHAIN_MODELS
         ]

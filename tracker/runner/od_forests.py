@@ -86,13 +86,18 @@ def sweep_configurations(study: ODStudy, features: tuple[str, ...]) -> list[Conf
     forest = study.forest
     configurations = []
     for model in forest.models:
-        inputs = max(len(features) + (model != "origin") + bool(study.data.segments), 1)
+        inputs = count_inputs(study, model, features)
         tried = forest.features_per_split or (round(math.sqrt(inputs)), math.ceil(inputs * 2 / 3))
         configurations += [
             Configuration(model, features, min(per_split, inputs), leaf, forest.trees, study.seed)
             for per_split, leaf in product(tried, forest.min_leaf)
         ]
     return list(dict.fromkeys(configurations))
+
+
+def count_inputs(study: ODStudy, model: ForestModel, features: Sequence[str]) -> int:
+    """The features, the segment and the end of the trip that the model is given."""
+    return max(len(features) + bool(study.data.segments) + (model != "origin"), 1)
 
 
 def _key(stage: ForestStage, tried: Configuration) -> ForestKey:

@@ -28,6 +28,7 @@ from tracker.records.search import StoredArray, new_run_id
 from tracker.runner.od_forests import Split
 from tracker.runner.session import Session
 from tracker.runner.workers import core_count
+from tracker.store.artifacts import FORESTS
 from tracker.store.log import SearchLog
 from tracker.store.od_runs import logged_matrices
 
@@ -49,7 +50,7 @@ def log_matrices(
     )
     session.advance(_STAGE, 1, 3)
     chain = fit_chain(trips.survey, *configurations, threads)
-    _save_chain(chain, trips, log.artifact_folder() / CHAIN_FILE)
+    _save_chain(chain, trips, log.artifact_folder() / FORESTS / CHAIN_FILE)
     refitted = estimate_matrices(trips.survey, configurations, seed, threads, chain)
     session.advance(_STAGE, 2, 3)
     logged = logged_matrices(log.database, log.search_id)

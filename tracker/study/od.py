@@ -1,6 +1,6 @@
 """The settings of an origin-destination study. `docs/od-studies.md` explains each key."""
 
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -8,18 +8,14 @@ from tracker.records.od import CHAIN_MODELS, FOREST_MODELS, ForestModel
 from tracker.study.base import Settings
 from tracker.study.base_study import Study
 from tracker.study.search import Share
-from tracker.study.tables import DataSettings, TableSource
+from tracker.study.tables import DataSettings, TableSource, as_list
 
 Item = TypeVar("Item")
 TreeCount = Annotated[int, Field(ge=1, le=10_000)]
 
 
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str | int | float) else value
-
-
-AnyNumberOf = Annotated[tuple[Item, ...], BeforeValidator(_as_list)]
-OneOrMore = Annotated[tuple[Item, ...], Field(min_length=1), BeforeValidator(_as_list)]
+AnyNumberOf = Annotated[tuple[Item, ...], BeforeValidator(as_list)]
+OneOrMore = Annotated[tuple[Item, ...], Field(min_length=1), BeforeValidator(as_list)]
 
 
 class TripSettings(DataSettings):

@@ -111,9 +111,9 @@ class Scope:
     def _apply(self, function: str, trees: Sequence[ast.expr], keyword: str | None = None) -> Node:
         if function in SPATIAL | {"previous"} and function not in self._functions:
             place = "the variables of a study with households and zones"
-            raise StudyError(
-                f"{function}() works only in {place if function in SPATIAL else 'a list of trips'}."
-            )
+            if function not in SPATIAL:
+                place = "a list of trips with a person_id"
+            raise StudyError(f"{function}() works only in {place}.")
         arguments = [self._node(tree) for tree in trees]
         match function, arguments:
             case "positive", [operand]:

@@ -1,0 +1,48 @@
+"""The kinds of trip that get a matrix each."""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+import pandas as pd
+
+from tracker.arrays import Ints
+from tracker.data.limits import Limit
+from tracker.data.trip_table import combined_codes
+from tracker.data.trip_zones import in_natural_order
+from tracker.errors import DataError
+
+SEGMENTS = Limit(500, "segments", "Use fewer columns, or band a number with cut().")
+
+
+def find_segments(
+    columns: Mapping[str, pd.Categorical], derived: Collection[str]
+) -> tuple[Ints, tuple[str, ...]]:
+    """Each trip's segment, and their names: the combinations that occur, like `work/morning`."""
+    parts = [in_natural_order(column) for column in _merge_conditions(columns, derived)]
+    codes = combined_codes(*(part.codes for part in parts))
+    examples = np.unique(codes, return_index=True)[1]
+    SEGMENTS.check(len(examples), "data.segments")
+    names = tuple("/".join(part[row] for part in parts) for row in examples)
+    if len(set(names)) < len(names):
+        raise DataError("data.segments: Two segments get one name. Take '/' out of the labels.")
+    return codes, names
+
+
+def _merge_conditions(
+    columns: Mapping[str, pd.Categorical], derived: Collection[str]
+) -> list[pd.Categorical]:
+    """Derived conditions that exclude each other become one column of their names."""
+    conditions = [
+        name
+        for name, column in columns.items()
+        if name in derived and set(column.categories) <= {"0", "1"}
+    ]
+    holds = [np.asarray(columns[name] == "1") for name in conditions]
+    if len(conditions) < 2 or np.sum(holds, axis=0).max() > 1:
+        return list(columns.values())
+    merged = pd.Categorical(np.select(holds, conditions, "(other)"))
+    return [
+        merged if name in conditions else column
+        for name, column in columns.items()
+        if name not in conditions[1:]
+    ]
