@@ -53,7 +53,7 @@ def test_the_zone_mean_of_a_coin_toss_is_insignificant(store_folder):
 
     fair = np.array([z(seed, "fair") for seed in range(20)])
     assert z(0, "naive") > 9
-    # Each pair of neighbours counts twice, so z has a spread of up to the square root of 2.
-    assert abs(fair.mean()) < 3 * np.sqrt(2 / len(fair))
-    assert np.median(abs(fair)) < 1.96
-    assert abs(fair).max() < 3 * np.sqrt(2)
+    assert abs(fair[0]) < 1.96
+    assert abs(fair.mean()) < 3 / np.sqrt(len(fair))
+    assert (abs(fair) > 1.96).sum() <= 3
+    assert abs(fair).max() < 3

@@ -81,7 +81,9 @@ def test_weighted_fit_has_sandwich_errors_and_kish_criteria(clustered, long):
         values, choices.offset, choices.chosen, weights
     )
     if clustered:
-        scores = np.array([scores[choices.clusters == each].sum(0) for each in set(choices.clusters)])
+        scores = np.array(
+            [scores[choices.clusters == each].sum(0) for each in set(choices.clusters)]
+        )
         scores *= np.sqrt(len(scores) / (len(scores) - 1))
     covariance = np.linalg.inv(information) @ scores.T @ scores @ np.linalg.inv(information)
     fit = fit_all(in_long_form(choices) if long else choices)
@@ -168,9 +170,13 @@ def test_failures_name_the_variables_at_fault(long):
     popular = np.bincount(choices.chosen).argmax()
     elsewhere = ((choices.chosen != popular) & (np.arange(400) < 30)) * 1.0
     cases = {
-        ("collinear", ("minus_rent", "rent")): variable("minus_rent", (None, ZoneBasis(-rent.values))),
+        ("collinear", ("minus_rent", "rent")): variable(
+            "minus_rent", (None, ZoneBasis(-rent.values))
+        ),
         ("collinear", ("flat",)): variable("flat", (None, ZoneBasis(np.full(37, 0.1)))),
-        ("separated", ("shunned",)): variable("shunned", (elsewhere, ZoneBasis(np.eye(37)[popular]))),
+        ("separated", ("shunned",)): variable(
+            "shunned", (elsewhere, ZoneBasis(np.eye(37)[popular]))
+        ),
     }
     for expected, extra in cases.items():
         flawed = with_variables(choices, extra)

@@ -101,7 +101,9 @@ def test_every_start_ends_at_a_local_optimum_with_its_neighbours_fitted(method):
     outcomes, ledger = search(correlated_choices(0), method)
     for outcome in outcomes:
         here = fits[outcome.optimum.variables]
-        assert [step for step in outcome.steps if step.accepted][-1].run_id == outcome.optimum.run_id
+        assert [step for step in outcome.steps if step.accepted][
+            -1
+        ].run_id == outcome.optimum.run_id
         assert outcome.steps[-1].best_objective == pytest.approx(here.aic)
         for name in max(fits, key=len):
             there = fits[tuple(sorted(set(here.variables) ^ {name}))]

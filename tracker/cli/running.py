@@ -2,13 +2,19 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import tracker
+from tracker.cli.matrices import matrix
 from tracker.cli.options import Format, FormatOption, IdArgument, StoreOption
-from tracker.cli.output import print_object, print_sections, print_table, remark, say
+from tracker.cli.outcomes import optima
+from tracker.cli.output import footnote, print_object, print_sections, print_table, remark, say
+from tracker.cli.queries import brief, reading
+
+if TYPE_CHECKING:
+    from tracker.records.search import Search
 
 StudyArgument = Annotated[Path, typer.Argument(metavar="STUDY", help="A TOML study file.")]
 SetOption = Annotated[
@@ -50,7 +56,26 @@ def run(
         note=note,
         progress=True,
     )
-    print_object({"search_id": search.search_id}, format)
+    if format != Format.table:
+        print_object(vars(search) | _best(store, search), format)
+        return
+    print(f"Search {search.search_id} ({search.study}) finished in {search.seconds:.1f} s.\n")
+    reference = str(search.search_id)
+    if search.kind == "od":
+        matrix(reference, store=store)
+        footnote(f"Next: tracker matrix {reference} --output od.csv, or tracker oob {reference}.")
+    else:
+        optima([reference], store=store)
+        footnote(f"Next: tracker show {reference}, tracker presence, or tracker report.")
+
+
+def _best(store: str | None, search: "Search") -> dict[str, object]:
+    from tracker.store.lookup import find_search
+
+    with reading(store) as db:
+        row = find_search(db, search)
+    names = ("n_runs", "objective_name", "best_run_id", "best_objective")
+    return {name: getattr(row, name) for name in names}
 
 
 def fit(
@@ -68,7 +93,70 @@ def fit(
     result = tracker.fit(
         study, variables, store=store, overrides=overrides or (), fresh=fresh, note=note
     )
-    print_object(vars(result), format)
+    fields = vars(result)
+    if format == Format.table:
+        fields = fields | {"coefficients": brief("coefficients", result.coefficients)}
+    print_object(fields, format)
 
 
-COMMANDS = {"run": run, "fit": fit}
+def demo(
+    folder: Annotated[
+        Path, typer.Argument(metavar="[DIR]", help="Where to write the files.")
+    ] = Path("tracker-demo"),
+    households: Annotated[int, typer.Option(min=100, help="In the generated region.")] = 50_000,
+    zones: Annotated[int, typer.Option(min=20, help="In the generated region.")] = 572,
+    jobs: JobsOption = None,
+    store: Annotated[
+        str | None,
+        typer.Option("--store", metavar="STORE", help="A folder or a URL. Default: DIR/mlruns."),
+    ] = None,
+    format: FormatOption = Format.table,
+) -> None:
+    """Generate a region, run both example studies on it, and write the report."""
+    from tracker.store.queries.models import OPTIMISM
+
+    remark(
+        f"All data in this demo is generated: {households:,} households in {zones:,} zones, and "
+        "a travel survey. The true model and the true matrix are therefore known."
+    )
+    done = tracker.demo(
+        folder, store=store, households=households, zones=zones, jobs=jobs, progress=True
+    )
+    if format != Format.table:
+        print_sections({"recovered": done.recovered, "estimators": done.estimators}, format)
+        return
+    is_true, is_found = done.recovered["true"] != 0, done.recovered["estimate"].notna()
+    found = (
+        f"Search {done.location.search_id} found {(is_true & is_found).sum()} of the "
+        f"{is_true.sum()} true variables, and {(~is_true).sum()} of the false ones"
+    )
+    scored = f"Search {done.travel.search_id}: each estimator against the true matrix"
+    print_sections({found: done.recovered, scored: done.estimators}, format)
+    footnote("q is the share of starts that ended with the variable.", OPTIMISM)
+    say(f"\nOpen {done.report}, or try: tracker presence --store {store or folder / 'mlruns'}")
+
+
+def reproduce(
+    id: IdArgument,
+    folder: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where the study's files are now.")
+    ] = None,
+    run_objective: Annotated[
+        bool, typer.Option("--run-objective", help="Allow the study's own objective function.")
+    ] = False,
+    jobs: JobsOption = None,
+    store: StoreOption = None,
+    format: FormatOption = Format.table,
+) -> None:
+    """Run a search or a run again, and say whether the numbers match. Exits 1 if they do not."""
+    agreement = tracker.reproduce(
+        id, store=store, folder=folder, run_objective=run_objective, jobs=jobs, progress=True
+    )
+    print_table(agreement, format)
+    if not agreement["matches"].all():
+        say("The data is unchanged, but the numbers do NOT match.")
+        raise typer.Exit(1)
+    say("The data is unchanged, and the numbers match.")
+
+
+COMMANDS = {"demo": demo, "run": run, "fit": fit, "reproduce": reproduce}

@@ -39,6 +39,8 @@ class PairBasis:
     n_keys: int
     rows: Callable[[Ints], Floats]
     """Computes the rows of the given keys, shape (len(keys), zones). Thread-safe and picklable."""
+    reflects_choices: bool = False
+    """Whether the values were computed from the other cases' choices, as a zone's mean is."""
 
 
 @dataclass(frozen=True, eq=False)

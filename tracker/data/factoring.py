@@ -136,11 +136,11 @@ class Factoring:
         if n_keys * self._n_zones <= STORED_CELLS:
             values = rows(np.arange(n_keys)) + 0.0
             finite = np.isfinite(values).all() or self._scan(keys, rows, subject)
-            basis = PairBasis(keys, n_keys, StoredRows(values))
+            basis = PairBasis(keys, n_keys, StoredRows(values), rows.reflects_choices)
             shared = SharedBasis(basis, digest(keys, values), bool((values == values[:, :1]).all()))
         else:
             finite = rows.surely_finite(node) or self._scan(keys, rows, subject)
-            basis = PairBasis(keys, n_keys, rows)
+            basis = PairBasis(keys, n_keys, rows, rows.reflects_choices)
             shared = SharedBasis(basis, digest(keys, rows.fingerprint()), constant=False)
         if finite:
             shared = self._pairs[node] = self._by_hash.setdefault(shared.values_hash, shared)

@@ -16,7 +16,6 @@ from tracker.data.expressions.nodes import (
     CHOICES,
     HOUSEHOLDS,
     ZONES,
-    Call,
     Column,
     Node,
     text_factors,
@@ -30,10 +29,6 @@ NOISE_SHARE = 0.02
 """The share of the expected squared sampling error below which agreement is no accident."""
 FEWEST_ZONES = 8
 ZONES_COMPARED = 60
-SHARED_NOISE = (
-    "Neighbours appear in each other's zone_mean(). Where it meets the household's own value of "
-    "the same attribute, the true standard error is up to 1.4 times the one reported."
-)
 
 
 def check_leaks(form: Form, variables: Mapping[str, Node]) -> None:
@@ -43,8 +38,6 @@ def check_leaks(form: Form, variables: Mapping[str, Node]) -> None:
         if any(part.table in (HOUSEHOLDS, CHOICES) and part.name == choice for part in columns):
             message = f"It uses {choice}, the choice itself, which gives away the answer."
             form.problems.warning(subject_of(name), f"{message} Remove it.")
-        if any(isinstance(part, Call) and part.function == "zone_mean" for part in walk(node)):
-            form.problems.note(subject_of(name), SHARED_NOISE)
     if isinstance(form, Location) and (homes := form.places()) is not None:
         _check_zones(form, homes, variables)
 

@@ -110,6 +110,11 @@ class ComputedRows:
         values[self.absent[keys]] = 0
         return values
 
+    @property
+    def reflects_choices(self) -> bool:
+        means = (leaf for leaf in self.leaves.values() if isinstance(leaf, ZoneMeans))
+        return any((leaf.own_zone >= 0).any() for leaf in means)
+
     def evaluator(self, keys: Ints) -> Evaluator:
         return Evaluator({node: leaf.block(keys) for node, leaf in self.leaves.items()})
 

@@ -104,7 +104,9 @@ def fit(
     search, evaluation = fit_selection(loaded, selection, session)
     found = evaluation.fit
     if found.reason or found.log_likelihood is None or found.aic is None or found.bic is None:
-        raise DataError(f"The fit failed; {found.reason}. It is logged as search {search.search_id}.")
+        raise DataError(
+            f"The fit failed; {found.reason}. It is logged as search {search.search_id}."
+        )
     return FitResult(
         evaluation.run_id,
         search.search_id,

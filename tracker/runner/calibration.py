@@ -12,7 +12,9 @@ from tracker.study.selection import SelectionStudy
 _TOTALS_TOLERANCE = 0.02
 
 
-def calibration_objective(study: SelectionStudy, choices: Choices, problems: Problems) -> Calibration:
+def calibration_objective(
+    study: SelectionStudy, choices: Choices, problems: Problems
+) -> Calibration:
     later = study.calibration
     if later is None or study.data.zones is None:
         raise StudyError(
@@ -21,13 +23,20 @@ def calibration_objective(study: SelectionStudy, choices: Choices, problems: Pro
         )
     terms = {each.name: each.resolved_terms for each in choices.variables}
     population = build_population(
-        study, terms, problems, households=later.households, zones=later.zones, skims=later.skims or None
+        study,
+        terms,
+        problems,
+        households=later.households,
+        zones=later.zones,
+        skims=later.skims or None,
     )
     zones, placed = population.zones, population.choices
     assert zones is not None
     observed = zones.numbers(zones.require(later.observed, "calibration.observed"))
     if (unusable := ~(observed >= 0)).any():
-        message = f"In {zones.name}, {later.observed} is blank or negative. Give every zone a count."
+        message = (
+            f"In {zones.name}, {later.observed} is blank or negative. Give every zone a count."
+        )
         problems.error("calibration.observed", message, zones.row_numbers[unusable])
         problems.raise_errors()
     total = placed.n_cases if placed.weights is None else placed.weights.sum()

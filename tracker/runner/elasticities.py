@@ -49,10 +49,14 @@ class _Raise(ast.NodeTransformer):
             case _:
                 return self.generic_visit(node)
         self.attributes[name] = column
-        return ast.BinOp(node, ast.Mult(), ast.Constant(1 + _STEP)) if name == self._raised else node
+        return (
+            ast.BinOp(node, ast.Mult(), ast.Constant(1 + _STEP)) if name == self._raised else node
+        )
 
 
-def elasticities(study: SelectionStudy, choices: Choices, evaluation: Evaluation) -> list[Elasticity]:
+def elasticities(
+    study: SelectionStudy, choices: Choices, evaluation: Evaluation
+) -> list[Elasticity]:
     selected = keep_variables(choices, evaluation.fit.variables).variables
     terms = {each.name: each.resolved_terms for each in selected}
 

@@ -41,11 +41,11 @@ def run_selection(study: SelectionStudy, session: Session) -> Search:
 
 
 def fit_selection(
-    study: SelectionStudy, selection: Selection, session: Session
+    study: SelectionStudy, selection: Selection, session: Session, draw: int = 0
 ) -> tuple[Search, Evaluation]:
     """Estimate and log one selection, whatever the constraints and the gate say of it."""
     with _open(study, standards_of(study), selection, session, "fit") as work:
-        evaluation = work.evaluate(0, selection)
+        evaluation = work.evaluate(draw, selection)
         work.log.set_best(evaluation.run_id, evaluation.objective)
         work.add_elasticities(evaluation)
     return work.log.handle(), evaluation
@@ -163,7 +163,8 @@ def _header(
     study: SelectionStudy, choices: Choices, bench: Bench, method: str, note: str | None
 ) -> SearchHeader:
     replications = None if method == "fit" else study.search.replications
-    values = {each.name: each.values_hash for each in bench.choices.variables}
+    values = {each.name: each.values_hash for each in choices.variables}
+    later_values = {}
     # Scores may be ranked together only if they also agree on what the objective looks at.
     scored_on: list[object] = []
     if replications is not None:
@@ -171,13 +172,14 @@ def _header(
     if isinstance(bench.objective, Calibration):
         later = bench.objective.choices
         scored_on += [later.data_hash, later.offset, bench.objective.observed]
-        values |= {f"later {each.name}": each.values_hash for each in later.variables}
+        later_values = {each.name: each.values_hash for each in later.variables}
     data_hash = digest(choices.data_hash, scored_on) if scored_on else choices.data_hash
     code = bench.objective.source().hex() if isinstance(bench.objective, UserFunction) else None
     settings = study.settings()
     likelihood = bench.likelihood(0 if replications is None else 1)
     facts = {
         **choices.facts,
+        "inputs_hash": digest(choices.data_hash, choices.offset, choices.clusters, values),
         "cases": int((choices.sample == Sample.ESTIMATION).sum()),
         "effective_cases": likelihood.effective_cases,
         "alternatives": len(choices.alternatives.labels),
@@ -195,7 +197,7 @@ def _header(
         seed=study.seed,
         data_hash=data_hash,
         study_hash=digest(
-            NUMERICS_VERSION, data_hash, facts["size_hash"], values, method, settings, code
+            NUMERICS_VERSION, data_hash, facts["inputs_hash"], later_values, method, settings, code
         ),
         settings=settings,
         folder=None if study.has_frames else str(study.folder),

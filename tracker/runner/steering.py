@@ -43,7 +43,9 @@ def standards_of(study: SelectionStudy) -> Standards:
         max_variables=search.max_variables,
     )
     if not isinstance(search.starts, int):
-        require_candidates((n for own in search.starts for n in own), list(variables), "search.starts")
+        require_candidates(
+            (n for own in search.starts for n in own), list(variables), "search.starts"
+        )
     has_bounds = search.objective in ("aic", "bic")
     if search.method == "exhaustive" and not has_bounds and len(rules.free) > _MOST_ENUMERATED:
         raise StudyError(

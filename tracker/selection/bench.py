@@ -120,7 +120,9 @@ class RankTask:
         cost = bench.penalty(self.draw)
         layout, free = likelihood.layout, self.leaps_among
         if not free:
-            return moments, forecast_moves(layout, self.present, self.absent, self.at, moments, cost)
+            return moments, forecast_moves(
+                layout, self.present, self.absent, self.at, moments, cost
+            )
         names = self.present + self.absent
         leaps = find_leaps(layout, names, free, self.at, moments, cost, self.max_p)
         return moments, Forecast(leaps=leaps)

@@ -19,7 +19,12 @@ def standardise(information: Floats) -> tuple[Floats, Floats]:
 
 
 def forecast_moves(
-    layout: Layout, present: Selection, absent: Selection, at: Floats, moments: Moments, penalty: float
+    layout: Layout,
+    present: Selection,
+    absent: Selection,
+    at: Floats,
+    moments: Moments,
+    penalty: float,
 ) -> Forecast:
     """Score statistics for additions, Wald statistics for removals, and both for swaps.
 

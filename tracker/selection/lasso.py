@@ -96,7 +96,9 @@ class _Problem:
         moments = self._likelihood.whole.moments(self._fixed + self._to_columns @ theta)
         cases, mapping = self._likelihood.effective_cases, self._to_columns
         information = mapping.T @ moments.information @ mapping / cases
-        return Moments(moments.log_likelihood / cases, moments.gradient @ mapping / cases, information)
+        return Moments(
+            moments.log_likelihood / cases, moments.gradient @ mapping / cases, information
+        )
 
     def _norms(self, values: Floats) -> Floats:
         return np.array([np.linalg.norm(own) for own in np.split(values, self._bounds[1:])[:-1]])

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from tracker.arrays import Floats
-from tracker.data.design import Choices
+from tracker.data.design import Choices, PairBasis
 from tracker.records.selection import Coefficient, Fit, Selection
 from tracker.selection.likelihood import Likelihood, Moments, columns_of
 from tracker.selection.long_likelihood import LongLikelihood
@@ -62,6 +62,15 @@ def fit_logit(
             means = evaluate(result.coefficients).means
         assert means is not None
         covariance = covariance @ surface.score_products(means)[free][:, free] @ covariance
+    bases = (likelihood.terms[column].basis for column in columns[free])
+    mirrored = np.flatnonzero([isinstance(b, PairBasis) and b.reflects_choices for b in bases])
+    if len(mirrored):
+        # Two neighbours each stand in the other's zone mean, so the score counts their evidence
+        # twice. Doubling these terms' variance is exact at worst, and otherwise cautious.
+        with_mirrored = covariance[mirrored]
+        covariance = covariance + with_mirrored.T @ np.linalg.solve(
+            with_mirrored[:, mirrored], with_mirrored
+        )
     values[free] = result.coefficients
     coefficients = [
         Coefficient(name, likelihood.terms[column].name, value, None, None, None)
@@ -81,7 +90,7 @@ def fit_logit(
         rho_squared=1 - deviance / null_deviance if null_deviance > 0 else None,
         max_p=max((each.variable_p_value or 0.0 for each in tested), default=None),
         coefficients=tuple(coefficients),
-        robust_covariance=covariance if likelihood.robust else None,
+        robust_covariance=covariance if likelihood.robust or len(mirrored) else None,
     )
 
 

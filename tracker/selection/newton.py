@@ -76,7 +76,9 @@ def maximise(
         if decrement < _CONVERGED and lengths @ lengths < _FLAT:
             # So close, the last step and its gain are exact to rounding without another pass.
             covariance = (axes / curvatures) @ axes.T
-            return Maximum(point + step, moments.log_likelihood + decrement / 2, covariance, moments)
+            return Maximum(
+                point + step, moments.log_likelihood + decrement / 2, covariance, moments
+            )
         flat_steps = flat_steps + 1 if decrement < _FLAT else 0
         if flat_steps > _FLAT_STEPS or passes >= _MOST_PASSES:
             movement = np.abs(step) * np.sqrt(null.information.diagonal())

@@ -47,7 +47,10 @@ class FittedModel:
 
     def probabilities(self) -> Floats:
         """Shape (estimation households, zones)."""
-        choices, values = keep_variables(self._likelihood.choices, self.variables), estimates(self._fit)
+        choices, values = (
+            keep_variables(self._likelihood.choices, self.variables),
+            estimates(self._fit),
+        )
         return np.vstack([probabilities(choices, values, cases) for cases in case_blocks(choices)])
 
 

@@ -30,7 +30,9 @@ class Rules:
         requires = requires or {}
         require_candidates(always, candidates, "search.always")
         require_candidates(never, candidates, "search.never")
-        require_candidates((n for names in exclusive for n in names), candidates, "search.exclusive")
+        require_candidates(
+            (n for names in exclusive for n in names), candidates, "search.exclusive"
+        )
         for name, needed in requires.items():
             require_candidates(needed, candidates, f"variables.{name}.requires")
         self._never = frozenset(never)
