@@ -36,10 +36,12 @@ RESULTS = {
         WHERE t.search_id = {} ORDER BY t.draw, start, step""",
     "optima": """SELECT draw, start, variables, objective FROM tracker_optima
         WHERE search_id = {} ORDER BY draw, start""",
-    "presence": "SELECT variable, q, drop_cost FROM tracker_presence WHERE search_id = {} ORDER BY 1",
+    "presence": """SELECT variable, q, drop_cost FROM tracker_presence
+        WHERE search_id = {} ORDER BY 1""",
     "forests": """SELECT stage, model, features, features_per_split, min_leaf, oob_error, chosen
         FROM tracker_forests WHERE search_id = {} ORDER BY 1, 2, 3, 4, 5""",
-    "matrices": "SELECT estimator, log_loss, srmse FROM tracker_matrices WHERE search_id = {} ORDER BY 1",
+    "matrices": """SELECT estimator, log_loss, srmse FROM tracker_matrices
+        WHERE search_id = {} ORDER BY 1""",
 }
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from tracker.arrays import Floats, Ints
+from tracker.examples import example_study
 from tracker.data.skims import distances
 
 PURPOSES = ("work", "study", "shopping", "leisure", "home")
@@ -81,26 +82,8 @@ def generate_travel_survey(households: int = 4000, zones: int = 60, seed: int = 
             "y_km": city.coordinates[:, 1],
         }
     )
-    study = {
-        "name": "generated-od",
-        "kind": "od",
-        "seed": seed,
-        "generated": True,
-        "data": {
-            "trips": trips,
-            "persons": persons,
-            "zones": zone_table,
-            "person_id": "person_id",
-            "household_id": "household_id",
-            "zone_id": "zone",
-            "origin": "origin_zone",
-            "destination": "destination_zone",
-            "weight": "weight",
-            "coordinates": ["x_km", "y_km"],
-            "features": ["home_zone", "age", "gender", "job_status", "has_car"],
-            "zone_features": ["home_zone"],
-        },
-    }
+    study = example_study("demo-od") | {"seed": seed}
+    study["data"] |= {"trips": trips, "persons": persons, "zones": zone_table}
     return TravelSurvey(trips, persons, zone_table, study, _expected_trips(city, population))
 
 

@@ -87,6 +87,16 @@ def score_matrices(estimates: Mapping[str, Floats], test: Survey, seed: int) -> 
     )
 
 
+def srmse(shares: Floats, observed: Floats) -> float:
+    """The root mean square error over the mean cell, of matrices that each sum to 1."""
+    return float(np.sqrt(shares.size * ((shares - observed) ** 2).sum()))
+
+
+def common_part(shares: Floats, observed: Floats) -> float:
+    """CPC, the share of trips on which two such matrices agree."""
+    return float(np.minimum(shares, observed).sum())
+
+
 def mean_distance(matrix: Floats, distance: Floats | None) -> float | None:
     """The mean over the matrix's trips."""
     if distance is None or not matrix.any():
@@ -113,13 +123,13 @@ def _score_segment(
     for name, matrix in estimates.items():
         log_loss_difference, srmse_difference = differences.get(name, (None, None))
         figures = comparisons[name].figures if name in comparisons else (None,) * 4
-        log_loss, srmse, cpc, empty_cell_share = figures
+        log_loss, error, cpc, empty_cell_share = figures
         score = MatrixScore(
             name,
             segment,
             len(test),
             log_loss=log_loss,
-            srmse=srmse,
+            srmse=error,
             cpc=cpc,
             empty_cell_share=empty_cell_share,
             mean_distance=mean_distance(matrix, test.distance),
@@ -147,8 +157,8 @@ class _Comparison:
         squares = shares.size * ((shares**2).sum() + (observed**2).sum() - 2 * at_trip)
         figures = (
             float(np.average(surprise, weights=test.weight)),
-            float(np.sqrt(shares.size * ((shares - observed) ** 2).sum())),
-            float(np.minimum(shares, observed).sum()),
+            srmse(shares, observed),
+            common_part(shares, observed),
             float(observed[shares == 0].sum()),
         )
         return cls(figures, np.stack([surprise, squares]))

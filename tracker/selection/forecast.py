@@ -1,4 +1,4 @@
-"""What the gradient and information of *all* candidates, taken at one fit, say of its neighbours."""
+"""What the gradient and information of all candidates, at one fit, say of its neighbours."""
 
 import numpy as np
 

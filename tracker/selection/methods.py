@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from tracker.records.selection import Selection
 from tracker.selection.asks import Asking
@@ -46,7 +45,7 @@ class DrawSearch:
         self.judge = Judge(
             self._layout, method.standards, ledger, execute, first_draws, method.more_draws
         )
-        self._rounds: Rounds[Any] = Rounds(self.judge.answer)
+        self._rounds = Rounds(self.judge.answer)
 
     def outcomes(self) -> Iterator[Outcome]:
         """Each start's outcome, as it ends."""
@@ -54,7 +53,7 @@ class DrawSearch:
 
     def drop_costs(self, best: Selection) -> Mapping[str, float]:
         (costs,) = self._rounds.run([drop_costs(self._method.standards.rules, best)])
-        return dict(costs)
+        return costs
 
     def _trail(self, start: int) -> Trail:
         standards = self._method.standards

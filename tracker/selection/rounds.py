@@ -1,12 +1,12 @@
 """Advances several searches in lockstep, so that no result depends on the number of workers."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Generic
+from typing import Any
 
 from tracker.selection.asks import Ask, Asking, Result
 
 
-class Rounds(Generic[Result]):
+class Rounds:
     """Each round gathers the searches' new questions, in order, and has them answered together."""
 
     def __init__(self, answer: Callable[[Sequence[Ask]], Sequence[Any]]) -> None:
