@@ -153,6 +153,13 @@ def test_skims_and_aggregates_are_columns_that_the_notes_ask_for(store_folder, t
         assert found == pytest.approx(fit.log_likelihood, abs=1e-7)
 
 
+def test_travel_from_a_computed_zone_is_refused(store_folder, tmp_path):
+    fit = tracker.fit(town_study({"far": "distance(fill(work, 3))"}), store=store_folder)
+    with pytest.raises(tracker.TrackerError, match=r"Cannot export distance\(fill"):
+        exported(store_folder, fit, "activitysim", tmp_path / "new")
+    assert not (tmp_path / "new").exists()
+
+
 def test_nantes_exports_give_the_log_likelihood_of_the_fit(shared_data, store_folder, tmp_path):
     folder, work = shared_data / "nantes", "head_work_or_study_fine_zone"
     where = "data.where='recent_mover == 1 and household_id % 6 == 0'"

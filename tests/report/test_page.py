@@ -120,9 +120,16 @@ def test_a_single_fit_and_an_empty_winner(store_folder, tmp_path):
     tracker.fit(town_study(), "jobs", store=store_folder)
     tracker.run(town_study({"cars_noise": "cars * noise"}, max_p=1e-9), store=store_folder, jobs=1)
     text = report_on(store_folder, [1], tmp_path)
-    assert "jobs makes an alternative more likely" in text
+    assert "jobs (attracts)" in text
     assert "optimistic" not in text
     assert "has 0 variables" in report_on(store_folder, [2], tmp_path)
+
+
+def test_a_report_from_postgresql(postgres_store, tmp_path):
+    tracker.run(town_study(starts=1), store=postgres_store, jobs=1)
+    text = report_on(postgres_store, [], tmp_path)
+    assert "How search 1 went" in text
+    assert postgres_store.partition("@")[0] not in text
 
 
 def test_every_search_carries_its_report_and_pictures(db, searched_store):

@@ -1,6 +1,9 @@
 """Puts the report and the pictures among a search's artifacts, for the MLflow UI to show."""
 
+import gc
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from tracker.errors import TrackerError
@@ -11,6 +14,19 @@ from tracker.report.render import write_chart
 from tracker.store.database import Database
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A sweep of all that a search has imported would take a third of the report's time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def attach_report(db: Database, search_id: int, folder: Path) -> None:
     """The pictures are HTML, since starting the PNG renderer takes as long as a small search."""
     report = build_report(db, [search_id])

@@ -50,9 +50,11 @@ class Chapter:
     generated: bool = False
 
 
-def table(caption: str, frame: pd.DataFrame, columns: Columns, folded: bool = False) -> list[Table]:
+def table(
+    caption: str, frame: pd.DataFrame, columns: Columns, folded: bool = False, most: int = MOST_ROWS
+) -> list[Table]:
     """The frame's first rows, without the columns that hold nothing; no table if it is empty."""
-    shown = frame.head(MOST_ROWS)
+    shown = frame.head(most)
     texts = {
         column: [cell(value, column[1]) for value in shown[name].tolist()]
         for name, column in columns.items()

@@ -68,7 +68,7 @@ def _add_matrix(db: Database, chapter: Chapter, search_id: int) -> None:
     charts, scores = matrix_charts(db, [search_id]), od.matrix_scores(db, search_id)
     chapter.findings += _matrix_findings(scores, json.loads(find_search(db, search_id).facts))
     text = (
-        "Each estimator is scored on households that it never saw. Log-loss decides, and lower is "
+        "Each estimator is scored on trips that it never saw. Log-loss decides, and lower is "
         "better, as it is for SRMSE. CPC is the common part of trips; it favours a spiky matrix."
     )
     tables = table("Held-out scores", scores, SCORES)
@@ -98,16 +98,16 @@ def _matrix_findings(scores: pd.DataFrame, facts: Mapping[str, Any]) -> Iterator
         for sentence, which in verdicts.items()
         if which.any()
     )
+    if pd.notna(default["mean_distance"]):
+        yield (
+            f"Its mean trip length is {default['mean_distance']:,.2f}, against "
+            f"{default['held_out_mean_distance']:,.2f} for the held-out trips."
+        )
     loss = scores.set_index("estimator")["log_loss"]
     if {"forest", "gravity"} <= set(loss.index):
         yield (
             f"The forests alone score {loss['forest']:.3f}, against {loss['gravity']:.3f} for a "
             "gravity model."
-        )
-    if pd.notna(default["mean_distance"]):
-        yield (
-            f"Its mean trip length is {default['mean_distance']:,.2f}, against "
-            f"{default['held_out_mean_distance']:,.2f} for the held-out trips."
         )
 
 

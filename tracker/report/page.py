@@ -53,7 +53,8 @@ class Report:
             title=searches_label(studies.sort_values("search_id")),
             chapters=self.chapters,
             left_out=self.left_out,
-            optimism=OPTIMISM if any(chapter.selected for chapter in self.chapters) else "",
+            optimism=OPTIMISM,
+            first_selected=next((chapter for chapter in self.chapters if chapter.selected), None),
         )
 
 
@@ -111,9 +112,8 @@ def _pairs(caption: str, values: dict[str, object]) -> list[Table]:
         item: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         for item, value in values.items()
     }
-    return table(
-        caption, pd.DataFrame(list(texts.items()), columns=list(PAIRS)), PAIRS, folded=True
-    )
+    frame = pd.DataFrame(list(texts.items()), columns=list(PAIRS))
+    return table(caption, frame, PAIRS, folded=True, most=len(frame))
 
 
 def _recipe(search_id: int, seed: int, folder: str | None) -> str:

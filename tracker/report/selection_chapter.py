@@ -11,7 +11,7 @@ from tracker.errors import StoreError
 from tracker.report.blocks import NAMES, P_VALUE, RUN, Chapter, Topic, in_words, table
 from tracker.report.charts.compare import coefficient_chart
 from tracker.report.charts.optima import optima_chart
-from tracker.report.charts.parts import capitalised, counted, heading, objective_label
+from tracker.report.charts.parts import counted, heading, objective_label
 from tracker.report.charts.presence import presence_chart
 from tracker.report.pictures import search_charts
 from tracker.store.database import Database
@@ -20,7 +20,7 @@ from tracker.store.queries import models
 from tracker.store.queries.optima import names_in, optima, read_outcomes
 from tracker.store.queries.presence import presence
 from tracker.store.queries.reporting import searches_with_optima
-from tracker.store.queries.stand_ins import stand_ins
+from tracker.store.queries.stand_ins import stand_in_pairs
 
 COEFFICIENTS = {
     "term": ("Term", ""),
@@ -96,7 +96,7 @@ def _add_model(db: Database, chapter: Chapter, search: Row[Any], model: Row[Any]
     run = short_id(model.run_id)
     text = (
         f"Run {run} of search {search.search_id}: log-likelihood {model.log_likelihood:,.2f}, "
-        f"AIC {model.aic:,.2f}, BIC {model.bic:,.2f}."
+        f"AIC {model.aic:,.2f}, BIC {model.bic:,.2f}, ρ² {model.rho_squared or 0:.3f}."
     )
     if size := json.loads(search.facts).get("size"):
         text += f" The logarithm of the size, {size}, has its coefficient fixed at 1."
@@ -111,25 +111,19 @@ def _model_findings(search: Row[Any], model: Row[Any], coefficients: pd.DataFram
     name = objective_label(search.objective_name)
     objective = model.objective if search.best_objective is None else search.best_objective
     score = "" if objective is None else f" Its {name} is {objective:,.7g}."
-    fit = "" if model.rho_squared is None else f" Its ρ² is {model.rho_squared:.3f}."
     yield (
         f"The best model of {counted(facts['cases'], 'choice')} among "
         f"{counted(facts['alternatives'], 'alternative')} has "
-        f"{counted(model.n_variables, 'variable')}.{score}{fit}"
+        f"{counted(model.n_variables, 'variable')}.{score}"
     )
     strength = (coefficients["estimate"] / coefficients["std_error"]).dropna()
     strongest = coefficients.loc[strength.abs().nlargest(4).index]
     effects = [
-        f"{in_words(terms.tolist())} {'make' if len(terms) > 1 else 'makes'} an alternative {more} "
-        "likely to be chosen"
-        for more, terms in (
-            ("more", strongest.loc[strongest["estimate"] > 0, "term"]),
-            ("less", strongest.loc[strongest["estimate"] < 0, "term"]),
-        )
-        if len(terms)
+        f"{term} ({'attracts' if estimate > 0 else 'deters'})"
+        for term, estimate in strongest[["term", "estimate"]].to_numpy()
     ]
     if effects:
-        yield f"The clearest effects: {'; '.join(effects)}."
+        yield f"The clearest effects, with the other terms held equal: {in_words(effects)}."
 
 
 def _confirmation_findings(refit: pd.DataFrame) -> Iterator[str]:
@@ -144,7 +138,8 @@ def _confirmation_findings(refit: pd.DataFrame) -> Iterator[str]:
 
 def _add_optima(db: Database, chapter: Chapter, searched: list[int]) -> None:
     outcomes = read_outcomes(db, searched)
-    ends, shares, pairs = optima(db, searched), presence(db, searched), stand_ins(db, searched)
+    ends, shares = optima(db, searched), presence(db, searched)
+    pairs = stand_in_pairs(db, outcomes)
     chapter.findings += _optima_findings(ends, shares, pairs)
     text = (
         "Q(v) is the share of starts whose optimum holds the variable. It shows how stable the "
@@ -171,12 +166,10 @@ def _optima_findings(
             f"{second['delta']:,.3g} behind in {objective_label(best['objective_name'])}"
             + (f" and differs in {in_words(differing)}." if differing else ".")
         )
-        held = shares[shares["q"] > 0]
-        yield capitalised(
-            f"of {counted(len(shares), 'candidate')}, every optimum holds "
-            f"{(held['q'] == 1).sum()}, "
-            f"some hold {(held['q'] < 1).sum()} more, and none holds the other "
-            f"{len(shares) - len(held)}."
+        always, never = (shares["q"] == 1).sum(), (shares["q"] == 0).sum()
+        yield (
+            f"Of {counted(len(shares), 'candidate variable')}, every optimum holds {always}, and "
+            f"{len(shares) - always - never} more are in some."
         )
     elif starts > 1:
         yield (

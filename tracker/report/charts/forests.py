@@ -131,7 +131,8 @@ def totals_chart(totals: pd.DataFrame) -> Chart:
         if (totals["model"] == model).any()
     ]
     note = (
-        "One dot a zone, for the held-out households. The dashed line is equality, the solid one "
+        "One dot a zone: held-out trips, placed by majority vote. The dashed line is equality, "
+        "the solid one "
         "the least-squares fit."
     )
     return {"title": heading("Predicted against observed trips per zone", note), "hconcat": panels}

@@ -28,7 +28,7 @@ def scores_chart(scores: pd.DataFrame, subject: str) -> Chart:
     interval = {"x": gap | {"field": "gap_low"}, "x2": {"field": "gap_high"}}
     return {
         "title": heading(
-            "Which matrix predicts the held-out households best",
+            "Which matrix predicts the held-out trips best",
             f"{subject}. Lower is better. Bars are paired 95% intervals. The scale is linear near "
             "0 and logarithmic beyond.",
         ),

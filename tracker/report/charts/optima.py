@@ -49,7 +49,7 @@ def _gaps(shown: pd.DataFrame) -> Chart:
 
 
 def _starts(shown: pd.DataFrame) -> Chart:
-    starts = number("starts", "Starts that ended there", axis={"tickMinStep": 1, "format": "d"})
+    starts = number("starts", "Starts that ended there", axis=parts.WHOLE)
     chart = _ranked(shown, starts, "bar", height=12, color=parts.GREY)
     chart["encoding"]["y"]["axis"] = None
     return chart | {"width": 160}

@@ -21,6 +21,8 @@ PALETTE = [BLUE, ORANGE, GREEN, RED, PURPLE, "#56b4e9", "#6b4c9a", "#8c6d31", "#
 INK, GREY, PALE = "#1f2933", "#7b8794", "#c5ccd3"
 KIND_COLOURS = {"zone": BLUE, "household": ORANGE, "pair": GREEN}
 WIDTH = 760
+WHOLE = {"format": ",.9~r", "labelExpr": "datum.value % 1 ? '' : datum.label", "tickMinStep": 1}
+"""An axis of counts."""
 POINTS = 3000
 """The most points of one kind that a picture draws."""
 
@@ -135,7 +137,8 @@ def counted(count: float, noun: str, plural: str = "") -> str:
 
 def searches_label(searches: pd.DataFrame) -> str:
     """Such as "nantes, searches 1, 2"."""
-    studies = textwrap.shorten(", ".join(dict.fromkeys(searches["study"])), 70, placeholder="…")
+    studies = ", ".join(dict.fromkeys(searches["study"]))
+    studies = studies if len(studies) <= 70 else f"{studies[:69]}…"
     numbers = searches["search_id"].tolist()
     if len(numbers) > 6:
         return f"{studies}, {len(numbers)} searches"
@@ -175,12 +178,14 @@ class GapScale:
     def channel(self, field: str, title: str | None, **scale: Any) -> Chart:
         powers = [sign * self.unit * 10.0**power for sign in (-1, 1) for power in range(16)]
         ticks = [tick for tick in sorted([0, *powers]) if self.low <= tick <= self.high]
+        if self.position(self.unit) - self.position(0) < 0.055:  # They would crowd out the 0.
+            ticks = [tick for tick in ticks if abs(tick) != self.unit]
         domain = {"domain": [self.low, self.high], "nice": False}
         return number(
             field,
             title,
             scale={"type": "symlog", "constant": self.unit, **domain, **scale},
-            axis={"values": ticks, "format": ",.12~r", "labelOverlap": True},
+            axis={"values": ticks, "format": ",.12~r", "labelOverlap": "greedy"},
         )
 
 

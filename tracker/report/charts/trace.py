@@ -6,6 +6,7 @@ import pandas as pd
 from tracker.report.charts import parts
 from tracker.report.charts.parts import (
     INK,
+    WHOLE,
     WIDTH,
     Chart,
     GapScale,
@@ -17,6 +18,7 @@ from tracker.report.charts.parts import (
     mark,
     number,
 )
+from tracker.store.queries.optima import is_tie, names_in
 
 MOST_STARTS, MOST_LABELS = 30, 12
 HEIGHT, LETTER, LINE = 240, 5.6, 12
@@ -32,25 +34,30 @@ SCALE_NOTE = "The scale is linear near 0 and logarithmic beyond."
 def trace_charts(steps: pd.DataFrame, searches: pd.DataFrame, points: int) -> list[Chart]:
     """The objective along each start, then every move of the best start and of the worst."""
     steps = steps.astype({"objective": float, "best_objective": float, "accepted": bool})
-    settled = steps["objective"].where(steps["accepted"]).groupby(steps["start"]).ffill()
-    reached = steps["best_objective"].fillna(settled)
-    ends = reached.groupby(steps["start"]).last().dropna().round(6).sort_values(kind="stable")
+    taken = steps["objective"].where(steps["accepted"]).groupby(steps["start"]).ffill()
+    steps = steps.assign(taken=taken, reached=steps["best_objective"].fillna(taken))
+    ends = steps.groupby("start")["reached"].last().dropna()
     if ends.empty:
         return []
-    best = reached.groupby(steps["start"]).last().min()
-    steps = steps.assign(gap=steps["objective"] - best, path=settled - best, reached=reached - best)
-    name = searches["objective_name"].iloc[0]
-    axis = parts.capitalised(f"{parts.objective_label(name)} above the best ({best:,.7g})")
-    charts = [_along_starts(steps, ends.index.tolist(), name, axis, searches, points)]
-    extremes = list(dict.fromkeys([ends.index[0], ends.index[-1]]))
-    for start in extremes:
-        moves = steps[steps["start"] == start]
-        place = "at the best" if ends[start] == ends.iloc[0] else "highest"
-        title = f"Every selection tested from start {start}" + f", which ended {place}" * (
-            len(ends) > 1
-        )
-        charts.append(_every_move(moves, title, name, axis, points // len(extremes)))
+    ranked = ends.round(6).sort_values(kind="stable").index.tolist()
+    name, best, worst = searches["objective_name"].iloc[0], ranked[0], ranked[-1]
+    above_best = steps.assign(reached=steps["reached"] - ends.min())
+    axis = _axis_title(name, "the best", ends.min())
+    charts = [_along_starts(above_best, ranked, name, axis, searches, points)]
+    endings = {best: ", which ended best" if len(ends) > 1 else ""}
+    if not is_tie(ends[best], ends[worst]):
+        endings[worst] = ", which ended worst"
+    for start, ending in endings.items():
+        moves, end = steps[steps["start"] == start], ends[start]
+        moves = moves.assign(gap=moves["objective"] - end, path=moves["taken"] - end)
+        title = f"Every selection tested from start {start}{ending}"
+        axis = _axis_title(name, "its optimum", end)
+        charts.append(_every_move(moves, title, name, axis, points // len(endings)))
     return charts
+
+
+def _axis_title(objective_name: str, what: str, value: float) -> str:
+    return parts.capitalised(f"{parts.objective_label(objective_name)} above {what} ({value:,.7g})")
 
 
 def _described(steps: pd.DataFrame) -> pd.DataFrame:
@@ -86,7 +93,7 @@ def _along_starts(
     few = len(drawn) <= len(parts.PALETTE)
     colour = parts.among("start", sorted(drawn), "Start") if few else {"value": parts.BLUE}
     place = {
-        "x": number("step", "Selections tested", scale={"nice": False}),
+        "x": number("step", "Selections tested", scale={"nice": False}, axis=WHOLE),
         "y": parts.objective_scale(turns["reached"], name).channel("reached", axis),
         "color": colour,
     }
@@ -124,7 +131,7 @@ def _every_move(moves: pd.DataFrame, title: str, name: str, axis: str, points: i
     shown = _described(parts.thinned(scored, telling, points))
     shown["kind"] = shown["move"].map(MOVES).fillna("other")
     scale, last = parts.objective_scale(shown["gap"], name), max(int(moves["step"].max()), 1)
-    x = number("step", "Selections tested", scale={"domain": [0, last], "nice": False})
+    x = number("step", "Selections tested", scale={"domain": [0, last], "nice": False}, axis=WHOLE)
     place = {"x": x, "y": scale.channel("gap", axis)}
     colours = parts.present(MOVE_COLOURS, shown["kind"])
     dots = {
@@ -170,34 +177,39 @@ def _every_move(moves: pd.DataFrame, title: str, name: str, axis: str, points: i
 def _labels(shown: pd.DataFrame, scale: GapScale, last: int) -> list[Chart]:
     """Names beside the largest falls, and beside the costliest removals, where there is room."""
     falls = shown[shown["accepted"] & (shown["change"] < -2 * scale.unit)].sort_values("change")
-    rises = shown[(shown["kind"] == "removal") & (shown["change"] > 0)]
+    rises = shown[(shown["move"] == "remove") & (shown["change"] > 0)]
+    # After a perturbation that was not taken, the rise is not the removed variable's alone.
+    incumbent = shown["variables"].where(shown["accepted"]).ffill().shift().fillna("")
+    sides = zip(incumbent[rises.index], rises["variables"].fillna(""), strict=True)
+    rises = rises.loc[[len({*names_in(a)} ^ {*names_in(b)}) == 1 for a, b in sides]]
     rises = rises.sort_values("change", ascending=False).drop_duplicates("what").head(4)
-    placed: list[tuple[float, float, float, str]] = []
+    placed: list[tuple[float, float, float, str, str]] = []
     for step, gap, what in pd.concat([rises, falls])[["step", "gap", "what"]].to_numpy().tolist():
         first, *others = what.split(" ")
         text = f"{first} and {len(others)} more" if len(others) > 1 else what
         x, y, width = step / last * WIDTH, (1 - scale.position(gap)) * HEIGHT, LETTER * len(text)
-        left = x + 7 if x + 7 + width < WIDTH else x - 7 - width
+        left, side = (x + 7, "left") if x + 7 + width < WIDTH else (x - 7 - width, "right")
         free = all(
-            abs(y - 5 - other_y) >= LINE or left > right or left + width < other_left
-            for other_left, right, other_y, _ in placed
+            abs(y - 7 - other_y) >= LINE or left > right or left + width < other_left
+            for other_left, right, other_y, *_ in placed
         )
         if free and len(placed) < MOST_LABELS:
-            placed.append((left, left + width, y - 5, text))
-    rows = data(pd.DataFrame(placed, columns=["left", "right", "y", "text"]))
-    pixels = {"x": number("left", scale=None), "y": number("y", scale=None)}
+            placed.append((left, left + width, y - 7, text, side))
+    boxes = pd.DataFrame(placed, columns=["left", "right", "y", "text", "side"])
+    rows = data(boxes.assign(x=boxes["left"].where(boxes["side"] == "left", boxes["right"])))
+    pixels = {"x": number("x", scale=None), "y": number("y", scale=None)}
     encoding = {**pixels, "text": parts.label("text")}
     halo = mark(
         "text",
         encoding,
         rows,
-        align="left",
+        align={"expr": "datum.side"},
         stroke="white",
         strokeWidth=3,
         strokeJoin="round",
         opacity=0.85,
     )
-    return [halo, mark("text", encoding, rows, align="left")]
+    return [halo, mark("text", encoding, rows, align={"expr": "datum.side"})]
 
 
 def size_chart(fits: pd.DataFrame, best_run_id: str | None, points: int) -> Chart:
@@ -216,8 +228,8 @@ def size_chart(fits: pd.DataFrame, best_run_id: str | None, points: int) -> Char
     )
     roles = {"best selection": parts.RED, "Pareto front": INK, "admissible": parts.BLUE}
     roles["breaks a rule"] = parts.PALE
-    title = f"Log-likelihood below the highest (−{abs(top):,.2f})"
-    sizes = {"scale": {"zero": False, "nice": False, "padding": 12}, "axis": {"tickMinStep": 1}}
+    title = f"Log-likelihood below its best (−{abs(top):,.2f})"
+    sizes = {"scale": {"zero": False, "nice": False, "padding": 12}, "axis": WHOLE}
     place = {
         "x": number("n_parameters", "Estimated coefficients", **sizes),
         "y": GapScale.of(shown["shortfall"], 1.0).channel("shortfall", title, reverse=True),
@@ -256,5 +268,5 @@ def size_chart(fits: pd.DataFrame, best_run_id: str | None, points: int) -> Char
             ),
         ],
         "width": WIDTH,
-        "height": HEIGHT + 20,
+        "height": HEIGHT + 40,
     }

@@ -12,7 +12,7 @@ from tracker.report.exports.translate import ONE, Translator, minus, numpy, time
 
 INTERACTIONS = "interaction_terms"
 UNSET_STEP_KEYS = (
-    *("choice_column", "chooser_filters", "chooser_sample_size", "alt_sample_size"),
+    *("choice_column", "chooser_filters", "chooser_sample_size"),
     *("out_choosers", "out_alternatives", "out_column", "out_chooser_filters"),
     *("alt_capacity", "chooser_size", "max_iter", "mct_intx_ops", "summary_table"),
 )
@@ -132,6 +132,7 @@ def _template_step(
         "fitted_parameters": list(coefficients.values()),
         "alt_filters": filters,
         "out_alt_filters": filters,
+        "alt_sample_size": model.facts["alternatives"],  # The step cannot run without one.
         "constrained_choices": False,
     }
     return {"modelmanager_version": "0.2", "saved_object": step | dict.fromkeys(UNSET_STEP_KEYS)}
@@ -156,7 +157,8 @@ def _instructions(model: Model, stem: str, skims: bool, filters: list[str] | Non
     yield (
         f"{stem}{'' if skims else '_template'}.yaml is a LargeMultinomialLogitStep for UrbanSim "
         "Templates. Put it in the folder that modelmanager.initialize() reads, and set choosers, "
-        "alternatives and out_column to your Orca tables and the column to fill."
+        "alternatives and out_column to your Orca tables and the column to fill. The step always "
+        "samples alternatives; lower alt_sample_size to save memory."
     )
     if model.long_form:
         yield (
