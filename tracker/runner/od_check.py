@@ -10,8 +10,8 @@ from tracker.runner.workers import core_count
 from tracker.study.od import ODStudy
 
 # Rough figures from studies of a real survey at two levels of zoning.
-_SECONDS_PER_TRIP_AND_TREE = 0.3e-6
-_FORESTS_BESIDE_THE_SWEEP = 15
+_SECONDS_PER_TRIP_AND_TREE = 0.15e-6
+_FORESTS_BESIDE_THE_SWEEP = 10
 _FORESTS_PER_START_AND_FEATURE = 10
 _SECONDS_PER_CELL = 20e-6
 _BASE_BYTES = 400e6
