@@ -21,6 +21,8 @@ def write_csv(frame: pd.DataFrame, target: Path | TextIO) -> None:
     """Write UTF-8 without the index. Numbers keep every digit and text stays text."""
     safe = frame.rename(columns=as_text)
     for position, (_, column) in enumerate(frame.items()):
-        if column.dtype.kind == "O" and any(as_text(cell) is not cell for cell in column.unique()):
+        # Most columns of text have few distinct values, and none to change.
+        texts = column.dropna().astype(str).unique() if column.dtype.kind == "O" else ()
+        if any(map(FORMULA.match, texts)):
             safe.isetitem(position, column.astype(object).map(as_text).array)
     safe.to_csv(target, index=False, encoding="utf-8", lineterminator="\n")

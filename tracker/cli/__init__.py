@@ -1,5 +1,6 @@
 """The `tracker` command: thin commands over the Python API."""
 
+import gc
 import io
 import logging
 import os
@@ -71,6 +72,8 @@ class WarningHandler(logging.Handler):
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: 0 on success, 2 on a user's mistake, 130 on Ctrl-C."""
+    # At the usual threshold, a query spends much of its time collecting while it imports.
+    gc.set_threshold(200_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     logger, handler = logging.getLogger("tracker"), WarningHandler(logging.WARNING)

@@ -48,7 +48,9 @@ def cell_text(value: object) -> str:
     if isinstance(value, bytes):
         return f"<{len(value)} bytes>"
     if isinstance(value, list | tuple):
-        return ", ".join(map(cell_text, value))
+        return ", ".join(
+            f"[{cell_text(item)}]" if isinstance(item, list) else cell_text(item) for item in value
+        )
     return cell_text(str(value))
 
 
@@ -147,12 +149,14 @@ def row_text(cells: Sequence[str], widths: Sequence[int]) -> str:
     )
 
 
-def block_text(columns: Sequence[Column], width: int, header: bool) -> str:
+def block_text(columns: Sequence[Column], width: int, header: bool, sparse: bool) -> str:
+    """With `sparse`, rows that hold nothing but their first cell are left out."""
     widths = share_width(columns, width)
     sized = list(zip(columns, widths, strict=True))
     heading = [[c.pad(c.name, w) for c, w in sized], ["-" * w for w in widths]] if header else []
     rows = zip(*(column.cells(w) for column, w in sized), strict=True)
-    return "\n".join(row_text(cells, widths) for cells in [*heading, *rows])
+    shown = [cells for cells in rows if not sparse or "".join(cells[1:]).strip()]
+    return "\n".join(row_text(cells, widths) for cells in [*heading, *shown])
 
 
 def table_text(frame: pd.DataFrame, width: int, header: bool = True) -> str:
@@ -163,4 +167,8 @@ def table_text(frame: pd.DataFrame, width: int, header: bool = True) -> str:
     ]
     if not columns:
         return ""
-    return "\n\n".join(block_text(block, width, header) for block in blocks(columns, width))
+    keyed = frame.iloc[:, 0].astype(str).is_unique
+    return "\n\n".join(
+        block_text(block, width, header, sparse=keyed and position > 0)
+        for position, block in enumerate(blocks(columns, width))
+    )

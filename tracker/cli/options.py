@@ -35,7 +35,7 @@ SearchArgument = Annotated[
 ]
 SearchesArgument = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[SEARCH]...", help="Numbers or studies' names. Default: all finished."),
+    typer.Argument(metavar="SEARCH", help="Numbers or studies' names. Default: all finished."),
 ]
 IdArgument = Annotated[
     str,

@@ -14,7 +14,7 @@ from tracker.cli.options import (
     SearchesArgument,
     StoreOption,
 )
-from tracker.cli.output import print_table, print_title, remark
+from tracker.cli.output import footnote, print_table, print_title, remark
 from tracker.cli.queries import APART, draw, reading, with_short_ids
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def print_presence(pooled: pd.DataFrame, pairs: pd.DataFrame) -> None:
     if not pairs.empty:
         print_title("Variables that stand in for each other")
         print_table(pairs, Format.table)
-    remark(
+    footnote(
         "q is the share of starts whose optimum holds the variable, stable the share of those "
         "with its usual sign, and drop_cost the rise in the objective when the best model loses it."
     )
@@ -135,6 +135,7 @@ def optima(
 ) -> None:
     """Rank the local optima across searches."""
     from tracker.store.queries import optima as queries
+    from tracker.store.queries.models import OPTIMISM
 
     refs = searches or []
     with reading(store) as db:
@@ -150,9 +151,12 @@ def optima(
         if found.empty:
             remark(NO_OPTIMA)
         elif format == Format.table:
-            remark("A mix counts zone/household/pair variables. `tracker show RUN` gives a model.")
+            footnote(
+                "A mix counts zone/household/pair variables. `tracker show RUN` gives a model.",
+                OPTIMISM,
+            )
         if not by_start and found["group"].nunique() > 1:
-            remark(APART)
+            footnote(APART)
         draw(db, "optima", refs, plot)
 
 
@@ -197,7 +201,7 @@ def trace(
                 print_title("The best fit at each size (the Pareto front)", first=sizes)
                 print_table(with_short_ids(front), format, queries.SIZED[:-1])
             if not (every_move or sizes):
-                remark("These are the accepted moves. --all lists every move that was tested.")
+                footnote("These are the accepted moves. --all lists every move that was tested.")
         draw(db, "trace", [search], plot, start=start, draw=draw_number)
 
 

@@ -28,10 +28,18 @@ def remark(text: str) -> None:
     say(textwrap.fill(text, width, break_long_words=False, break_on_hyphens=False))
 
 
+def footnote(*sentences: str) -> None:
+    """A remark set off from the table above it."""
+    say("")
+    remark(" ".join(sentences))
+
+
 def print_table(frame: pd.DataFrame, format: str, columns: Sequence[str] | None = None) -> None:
     """Print one table. In table form, show only those of `columns` that hold something."""
     if format == "json":
-        print_json(frame)
+        # A row a line: `indent` would leave the fast encoder.
+        rows = map(json.JSONEncoder(allow_nan=False, ensure_ascii=False).encode, plain(frame))
+        print("[" + ",\n ".join(rows) + "]")
     elif format == "csv":
         from tracker.spreadsheet import write_csv
 
@@ -127,7 +135,9 @@ def plain(value: Any) -> Any:
     import pandas as pd
 
     if isinstance(value, pd.DataFrame):
-        return plain(value.to_dict("records"))
+        names = [str(name) for name in value.columns]
+        columns = [map(plain, column.tolist()) for _, column in value.items()]
+        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
     if value is pd.NA or value is pd.NaT:
         return None
     if isinstance(value, date):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tracker.cli.options import Format, FormatOption, IdArgument, PlotOption, StoreOption
-from tracker.cli.output import print_object, print_sections, print_table, remark, say
+from tracker.cli.output import footnote, print_object, print_sections, print_table, remark, say
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -83,6 +83,8 @@ def brief(title: str, frame: pd.DataFrame) -> pd.DataFrame:
     """A section of `show` as the table form prints it."""
     if title in BRIEF:
         frame = frame[BRIEF[title]]
+    elif title in ("summary", "facts", "model"):
+        frame = frame[~frame["item"].isin(["fit_key", "size_hash"])]
     elif title == "settings":
         # The table of candidates has the expressions already.
         frame = frame[~frame["item"].str.fullmatch(r"variables\.\w+(\.expr)?")]
@@ -125,13 +127,13 @@ def show(
         print_chosen(sections, section, format)
     if was_selected(description) and section in (None, "coefficients"):
         honest = " Those of the confirmation sample are not." * ("confirmation" in description)
-        remark(OPTIMISM + honest)
+        footnote(OPTIMISM + honest)
 
 
 def compare(
     ids: Annotated[
         list[str],
-        typer.Argument(metavar="ID ID...", help="Searches' numbers or names, or run ids."),
+        typer.Argument(metavar="ID", help="Two or more searches' numbers or names, or run ids."),
     ],
     section: SectionOption = None,
     plot: PlotOption = None,
@@ -145,25 +147,36 @@ def compare(
     with reading(store) as db:
         subjects = read_subjects(db, ids)
         sections = compare_subjects(db, subjects)
-        if format == Format.table:
-            sections = {title: readable(title, frame) for title, frame in sections.items()}
+        if format == Format.table and section is None:
+            sections = readable(sections)
         print_chosen(sections, section, format)
         if len({subject.scale for subject in subjects}) > 1:
-            remark(APART)
+            footnote(APART)
         if any(subject.is_selected for subject in subjects):
-            remark(OPTIMISM)
+            footnote(OPTIMISM)
         draw(db, "compare", ids, plot)
 
 
-def readable(title: str, frame: pd.DataFrame) -> pd.DataFrame:
-    """A section of `compare` as the table form prints it."""
+def readable(sections: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """The sections of `compare` as the table form prints them."""
+    from tracker.cli.layout import cell_text
     from tracker.store.lookup import short_id
 
-    if title == "summary":
-        frame = frame.copy()
-        hashes, labels = frame["item"].isin(["run_id", "data_hash"]), list(frame.columns[1:])
-        frame.loc[hashes, labels] = frame.loc[hashes, labels].map(short_id, "ignore")
-    return frame.dropna(axis="columns", how="all") if title == "tests" else frame
+    tables = dict(sections)
+    summary = tables["summary"].set_index("item")
+    hashes = summary.index.isin(["run_id", "data_hash"])
+    summary.loc[hashes] = summary.loc[hashes].map(short_id, "ignore")
+    tables["summary"] = summary.reset_index()
+    if "variables" in tables:
+        # A blank among the coefficients already says which model lacks a variable.
+        del tables["variables"]
+        estimates = tables["coefficients"].set_index("item").map(cell_text)
+        errors = tables.pop("std_errors").set_index("item").reindex(estimates.index)
+        errors = errors.map(cell_text).map(lambda text: f" ({text})" if text else "")
+        tables["coefficients"] = (estimates + errors).reset_index(names="estimate (std. error)")
+        tables["overlap"] = tables["overlap"].drop(columns=["only_first", "only_second"])
+        tables["tests"] = tables["tests"].dropna(axis="columns", how="all")
+    return tables
 
 
 def sql(

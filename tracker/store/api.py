@@ -137,7 +137,7 @@ class Store:
         """Draw what the command `name` draws with --plot, as .png, .svg or .html."""
         from tracker.report.pictures import save_picture
 
-        return self._read(save_picture, name, spread(searches), output, **options)
+        return self._read(lambda db: save_picture(db, name, spread(searches), output, **options))
 
     def report(self, *searches: References, output: str | Path = "report.html") -> Path:
         """Write one HTML page that works offline."""
