@@ -9,7 +9,7 @@ import numpy as np
 
 from tracker.arrays import Flags, Floats, Ints
 from tracker.od.forest.coding import Codes, distinct_rows, encode
-from tracker.od.forest.compiling import kernel
+from tracker.compiling import kernel
 from tracker.od.forest.threads import in_order
 from tracker.od.forest.training import Growth, Rows, Training
 from tracker.od.forest.tree import SKIPPED, Indices, Shares, Tree

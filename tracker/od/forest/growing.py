@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tracker.arrays import Floats, Ints
 from tracker.od.forest.coding import Codes
-from tracker.od.forest.compiling import kernel, part
+from tracker.compiling import kernel, part
 from tracker.od.forest.splitting import NO_SPLIT, Node, Size, best_split, make_node
 from tracker.od.forest.tree import COLUMN, LEFT, RIGHT, THRESHOLD, Indices, Leaves, Positions
 

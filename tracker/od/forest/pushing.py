@@ -11,7 +11,7 @@ import numpy as np
 
 from tracker.arrays import Floats, Ints
 from tracker.od.forest.coding import Codes
-from tracker.od.forest.compiling import kernel, part
+from tracker.compiling import kernel, part
 from tracker.od.forest.tree import COLUMN, LEFT, RIGHT, THRESHOLD, Leaves, Positions, Shares, Tree
 
 

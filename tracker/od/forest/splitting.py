@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tracker.arrays import Floats
 from tracker.od.forest.coding import Codes
-from tracker.od.forest.compiling import part
+from tracker.compiling import part
 from tracker.od.forest.tree import Indices, Positions
 
 NO_SPLIT = -1.0

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tracker.arrays import Flags
 from tracker.od.forest.coding import Codes
-from tracker.od.forest.compiling import kernel
+from tracker.compiling import kernel
 
 Indices: TypeAlias = NDArray[np.int32]
 Positions: TypeAlias = NDArray[np.uint32]

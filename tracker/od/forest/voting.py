@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tracker.od.forest.compiling import kernel
+from tracker.compiling import kernel
 from tracker.od.forest.tree import SKIPPED, Indices, Leaves, Positions, Shares
 
 _BLOCK_CELLS = 1 << 21
