@@ -3,51 +3,21 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from sqlalchemy import func, select
+from sqlalchemy import select
 
-from tests.support.records import evaluation, header
+from tests.support.records import AWKWARD, evaluation, header, replayed_records
+from tests.support.stores import count
 from tracker.errors import StoreError
-from tracker.records.search import StoredArray, Zones
 from tracker.records.selection import (
-    Candidate,
     Coefficient,
-    Correlation,
-    Elasticity,
     Fit,
-    Optimum,
     Presence,
-    Step,
 )
 from tracker.store import fits
 from tracker.store.database import Database
 from tracker.store.log import open_log
 from tracker.store.lookup import find_search, stored_array, stored_zones
 from tracker.store.schema import mlflow, selection
-
-AWKWARD = "<b>=1+1 a_b% 'é'\t\\N\n"
-
-
-@pytest.fixture
-def db(store_location):
-    with Database.open(store_location, write=True) as database:
-        yield database
-
-
-def count(db, table):
-    return db.rows(select(func.count()).select_from(table))[0][0]
-
-
-def replayed_records(run_id):
-    return [
-        Candidate("a", AWKWARD, "zone", "hash", {"z": "1", AWKWARD: "2"}, "in"),
-        Zones(("01", AWKWARD), np.array([[0.0, 1.0], [2.0, 3.0]])),
-        Step(0, 1, np.int64(0), run_id, "start", None, None, np.True_, 10.0, np.nan),
-        Optimum(0, 1, run_id, ("a",), 10.0, ()),
-        Presence("a", 1.0, None, 2.0),
-        Correlation("a", "b", 0.5),
-        Elasticity(run_id, "a", 0.1),
-        StoredArray(run_id, "flows", np.arange(6.0).reshape(2, 3)),
-    ]
 
 
 def test_records_come_back_as_written(db):

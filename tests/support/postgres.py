@@ -42,11 +42,17 @@ def find_programs():
     return Path(initdb).parent if initdb else None
 
 
+def has_room(folder):
+    return Path(folder).is_dir() and shutil.disk_usage(folder).free > 2**30
+
+
 @contextmanager
 def temporary_server(*, durable=False):
     # PostgreSQL refuses to run as root, and another user cannot enter pytest's own folders.
     user = "postgres" if os.name == "posix" and os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory(prefix="tracker-postgres-") as name:
+    # Each test's database is a thousand files, which a disk is slow to delete.
+    memory = "/dev/shm" if not durable and has_room("/dev/shm") else None
+    with tempfile.TemporaryDirectory(prefix="tracker-postgres-", dir=memory) as name:
         folder, port = Path(name), free_port()
 
         def call(program, *arguments):

@@ -2,8 +2,23 @@
 
 from dataclasses import replace
 
-from tracker.records.search import SearchHeader, new_run_id
-from tracker.records.selection import Coefficient, Evaluation, Fit
+import numpy as np
+
+from tracker.records.search import SearchHeader, StoredArray, Zones, new_run_id
+from tracker.records.selection import (
+    Candidate,
+    Coefficient,
+    Correlation,
+    Elasticity,
+    Evaluation,
+    Fit,
+    Optimum,
+    Presence,
+    Step,
+)
+from tracker.store.log import open_log
+
+AWKWARD = "<b>=1+1 a_b% 'é'\t\\N\n"
 
 
 def header(**changes):
@@ -18,3 +33,29 @@ def evaluation(*variables, objective=10.0, **changes):
     return replace(
         Evaluation(new_run_id(), 0, fit, "+".join(variables), objective, None), **changes
     )
+
+
+def replayed_records(run_id):
+    return [
+        Candidate("a", AWKWARD, "zone", "hash", {"z": "1", AWKWARD: "2"}, "in"),
+        Zones(("01", AWKWARD), np.array([[0.0, 1.0], [2.0, 3.0]])),
+        Step(0, 1, np.int64(0), run_id, "start", None, None, np.True_, 10.0, np.nan),
+        Optimum(0, 1, run_id, ("a",), 10.0, ()),
+        Presence("a", 1.0, None, 2.0),
+        Correlation("a", "b", 0.5),
+        Elasticity(run_id, "a", 0.1),
+        StoredArray(run_id, "flows", np.arange(6.0).reshape(2, 3)),
+    ]
+
+
+def log_search(db, **changes):
+    """Log a finished search of two selections, with a report and a forest among its artifacts."""
+    with open_log(db, header(**changes), fresh=True) as log:
+        loser, winner = evaluation("a", objective=20.0), evaluation("a", "b")
+        log.write(loser, winner, *replayed_records(winner.run_id))
+        log.set_best(winner.run_id, winner.objective)
+        log.curve("best_objective", [20.0, 10.0])
+        (log.artifact_folder() / "report.html").write_text("report", encoding="utf-8")
+        (log.artifact_folder() / "forests").mkdir()
+        (log.artifact_folder() / "forests" / "chain.npz").write_bytes(b"trees")
+    return log, loser, winner

@@ -2,11 +2,15 @@
 
 import shutil
 import uuid
+from pathlib import Path
 
 import pytest
+from sqlalchemy import func, select
 
 from tests.support.postgres import find_programs, temporary_server
 from tracker.store.database import Database
+
+REPOSITORY = Path(__file__).resolve().parents[2]
 
 
 @pytest.fixture(scope="session")
@@ -36,10 +40,30 @@ def postgres_server():
 def postgres_store(postgres_server, tmp_path, monkeypatch):
     """The URL, password included, of an empty store."""
     monkeypatch.setenv("TRACKER_ARTIFACTS", str(tmp_path / "artifacts"))
-    return postgres_server.create_database(f"store_{uuid.uuid4().hex}", template="empty_store")
+    name = f"store_{uuid.uuid4().hex}"
+    yield postgres_server.create_database(name, template="empty_store")
+    postgres_server.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def store_location(request):
     fixture = {"sqlite": "store_folder", "postgresql": "postgres_store"}[request.param]
     return str(request.getfixturevalue(fixture))
+
+
+@pytest.fixture
+def db(store_location):
+    """An empty store, open for writing, on each kind of database."""
+    with Database.open(store_location, write=True) as database:
+        yield database
+
+
+def mlflow_client(db):
+    """MLflow's own client, on the same database."""
+    from mlflow import MlflowClient
+
+    return MlflowClient(db.engine.url.render_as_string(hide_password=False))
+
+
+def count(db, table):
+    return db.rows(select(func.count()).select_from(table))[0][0]

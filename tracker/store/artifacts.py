@@ -5,10 +5,13 @@ from urllib.parse import urlsplit
 
 from sqlalchemy import select
 
+from tracker.errors import StoreError
+from tracker.records.search import new_run_id
 from tracker.store.database import Database
 from tracker.store.schema import mlflow
 from tracker.store.schema.searches import searches
 
+_MAX_URI = 200
 FORESTS = "forests"
 """The subfolder for stored forests, which can reveal respondents."""
 
@@ -28,6 +31,15 @@ def artifact_root(db: Database, search_id: int) -> Path:
         share = f"//{parts.netloc}" if parts.netloc else ""
         return Path(url2pathname(share + parts.path)).parent.parent
     return db.backend.artifact_root
+
+
+def check_length(db: Database, root: Path) -> None:
+    """Only a server enforces the width of MLflow's column."""
+    if not db.backend.portable and len(run_folder(root, new_run_id()).as_uri()) > _MAX_URI:
+        raise StoreError(
+            f"The artifact folder {root} has too long a path for MLflow's tables. "
+            "Set TRACKER_ARTIFACTS to a shorter one."
+        )
 
 
 def run_folder(root: Path, run_id: str) -> Path:

@@ -98,7 +98,7 @@ def parent_run(search: Row[Any]) -> Run:
         search.run_id,
         name=f"{search.search_id}. {search.study} ({search.method})",
         params=dict(_setting_params(settings)) | params,
-        tags={"tracker.search_id": str(search.search_id), **versions},
+        tags={"tracker.search_id": str(search.search_id), "mlflow.user": user_name(), **versions},
     )
 
 

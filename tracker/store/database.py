@@ -114,7 +114,9 @@ class Database:
                 text(statement) if isinstance(statement, str) else statement, params
             )
             names = [str(name) for name in result.keys()]  # noqa: SIM118
-            frame = pd.DataFrame.from_records(result.all(), columns=names, coerce_float=True)
+            frame = pd.DataFrame.from_records(
+                list(map(tuple, result.all())), columns=names, coerce_float=True
+            )
         # A column of NULLs, or of no rows, is still a column of numbers.
         for name, column in zip(names, getattr(statement, "selected_columns", ()), strict=False):
             if isinstance(column.type, Float) and frame[name].dtype == object:

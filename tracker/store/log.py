@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Row, update
 from tracker.errors import StoreError
 from tracker.records.search import Search, SearchHeader
 from tracker.store import claims
-from tracker.store.artifacts import artifact_root, run_folder
+from tracker.store.artifacts import artifact_root, check_length, run_folder
 from tracker.store.backends.base import SETUP_LOCK
 from tracker.store.database import Database
 from tracker.store.experiments import our_experiments
@@ -165,6 +165,7 @@ def _claim(db: Database, header: SearchHeader, held: ExitStack, *, fresh: bool) 
         # Locked before it is committed, so that nobody ever takes it for dead.
         held.enter_context(backend.lock(connection, search.search_id))
         root = artifact_root(db, search.search_id)
+        check_length(db, root)
         experiments = our_experiments(connection, root)
         rows = RunRows(
             search.search_id, search.run_id, experiments, root.as_uri(), claims.user_name()

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import delete, func, literal, select, update
+from sqlalchemy import delete, func, insert, literal, select, update
 
 from tracker.store.rows.base import InOrder, Insert, Promotion, Run
 from tracker.store.schema import mlflow, searches
@@ -15,6 +15,8 @@ from tracker.store.schema import mlflow, searches
 NAME_TAG = "mlflow.runName"
 PARENT_TAG = "mlflow.parentRunId"
 NOTE_TAG = "mlflow.note.content"
+ORDER_TAG = "tracker.order"
+"""Sorted downwards, it lists the latest search first, and each above its prominent runs."""
 _MAX_NAME, _MAX_PARAM, _MAX_TAG = 250, 6000, 8000
 
 
@@ -52,7 +54,9 @@ class RunRows:
         else:
             status, end = "FAILED" if run.failed else "FINISHED", now
             tags[PARENT_TAG] = self.parent_id
-        experiment = self.experiments.searches if run.prominent else self.experiments.candidates
+        experiment = self.experiments.candidates
+        if run.prominent:
+            experiment, tags[ORDER_TAG] = self.experiments.searches, self._order(run_id)
         source = ("UNKNOWN", "", "", self.user)
         place = ("active", f"{self.artifact_root}/{run_id}/artifacts", experiment)
         yield Insert(mlflow.runs, [(run_id, name, *source, status, now, end, "", *place)])
@@ -63,18 +67,24 @@ class RunRows:
         yield from _metric_inserts(run, now)
 
     def promotion(self, promotion: Promotion) -> InOrder:
-        """Only updates, so it does nothing to a run that is prominent already or was removed."""
+        """Does nothing to a run that is prominent already or was removed."""
         runs, tags = mlflow.runs, mlflow.tags
         this = runs.c.run_uuid == promotion.run_id
         name = func.substr(literal(f"{promotion.label} ") + runs.c.name, 1, _MAX_NAME)
-        move = update(runs).where(this, runs.c.experiment_id != self.experiments.searches)
+        candidate = this & (runs.c.experiment_id != self.experiments.searches)
+        order = select(literal(ORDER_TAG), literal(self._order(promotion.run_id)), runs.c.run_uuid)
+        move = update(runs).where(candidate)
         rename = update(tags).filter_by(key=NAME_TAG, run_uuid=promotion.run_id)
         return InOrder(
             [
+                insert(tags).from_select(tags.columns.keys(), order.where(candidate)),
                 move.values(experiment_id=self.experiments.searches, name=name),
                 rename.values(value=select(runs.c.name).where(this).scalar_subquery()),
             ]
         )
+
+    def _order(self, run_id: str) -> str:
+        return f"{self.search_id:07d}{run_id == self.parent_id:d}"
 
 
 def replace_metrics(run: Run) -> InOrder:

@@ -1,0 +1,257 @@
+"""Stores that are new, old, moved, shared with others or out of reach."""
+
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import traceback
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from sqlalchemy import insert, select, text, update
+
+from tests.support.postgres import PASSWORD, free_port
+from tests.support.records import header, log_search
+from tests.support.stores import REPOSITORY, count, mlflow_client
+from tracker.errors import StoreError
+from tracker.store import formats
+from tracker.store.artifacts import artifact_folder
+from tracker.store.database import Database
+from tracker.store.log import open_log
+from tracker.store.lookup import active_searches, find_search
+from tracker.store.schema import metadata, mlflow
+from tracker.store.schema.searches import version
+
+
+def execute(db, statement):
+    with db.begin() as connection:
+        connection.execute(text(statement) if isinstance(statement, str) else statement)
+
+
+def mlflow_command(*arguments):
+    from click.testing import CliRunner
+    from mlflow.cli import cli
+
+    CliRunner().invoke(cli, arguments, catch_exceptions=False)
+
+
+def step_mlflow_back(db):
+    """Undo MLflow's latest migration."""
+    from alembic import command
+    from mlflow.store.db.utils import _get_alembic_config
+
+    command.downgrade(_get_alembic_config(db.engine.url.render_as_string(False)), "-1")
+
+
+def test_our_new_store_has_the_schema_of_mlflows_own_and_can_join_one(store_folder, tmp_path):
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    def schema(path):
+        with closing(sqlite3.connect(path)) as connection:
+            rows = connection.execute("SELECT name, sql FROM sqlite_master WHERE sql NOT NULL")
+            # Alembic writes a table's constraints in no fixed order.
+            return {name: sorted(sql.replace(",", " ").split()) for name, sql in rows}
+
+    theirs = tmp_path / "team.db"
+    SqlAlchemyStore(f"sqlite:///{theirs}", str(tmp_path))
+    with Database.open(f"sqlite:///{theirs}", write=True) as db:
+        log_search(db)
+    assert schema(theirs) == schema(store_folder / "mlflow.db")
+
+
+def test_an_older_mlflow_schema_is_refused_until_the_user_upgrades(db, store_location):
+    log_search(db)
+    step_mlflow_back(db)
+    revision = db.rows(text("SELECT * FROM alembic_version"))
+    with pytest.raises(StoreError, match="mlflow db upgrade") as refusal:
+        Database.open(store_location, write=True)
+    assert PASSWORD not in str(refusal.value)
+    assert db.rows(text("SELECT * FROM alembic_version")) == revision
+    with Database.open(store_location, write=False) as reader:
+        assert find_search(reader, 1).status == "finished"
+    mlflow_command("db", "upgrade", db.engine.url.render_as_string(False))
+    with Database.open(store_location, write=True) as upgraded:
+        assert log_search(upgraded)[0].search_id == 2
+
+
+def test_a_newer_mlflow_schema_is_used_while_our_rows_fit(db, store_location):
+    execute(db, "UPDATE alembic_version SET version_num = 'future'")
+    execute(db, "ALTER TABLE runs ADD COLUMN optional TEXT")
+    Database.open(store_location, write=True).close()
+    execute(db, "ALTER TABLE runs RENAME COLUMN user_id TO owner")
+    with pytest.raises(StoreError, match=r"runs .* \(user_id\)"):
+        Database.open(store_location, write=True)
+
+
+def test_mlflow_gc_works_after_us(db, monkeypatch):
+    (log, _, _), _ = log_search(db), log_search(db)
+    folder, uri = log.artifact_folder(), db.engine.url.render_as_string(False)
+    mlflow_client(db).delete_run(log.run_id)
+    monkeypatch.setattr("mlflow.tracking._tracking_service.utils._tracking_uri", uri)
+    mlflow_command("gc", "--backend-store-uri", uri)
+    assert count(db, mlflow.runs) == 5
+    assert not (folder / "report.html").exists()
+    assert [search.search_id for search in db.rows(active_searches())] == [2]
+
+
+@pytest.mark.parametrize("write", [False, True])
+def test_a_store_from_a_newer_tracker_is_refused_untouched(store_folder, write):
+    with Database.open(store_folder, write=True) as db:
+        execute(db, update(version).values(version=formats.FORMAT + 1))
+    before = (store_folder / "mlflow.db").read_bytes()
+    with pytest.raises(StoreError, match="newer tracker"):
+        Database.open(store_folder, write=write)
+    assert (store_folder / "mlflow.db").read_bytes() == before
+
+
+def test_an_older_format_is_migrated_once(store_location, monkeypatch):
+    def add_column(connection):
+        connection.exec_driver_sql("ALTER TABLE tracker_zones ADD COLUMN area INTEGER")
+
+    monkeypatch.setattr(formats, "MIGRATIONS", (*formats.MIGRATIONS, add_column))
+    monkeypatch.setattr(formats, "FORMAT", formats.FORMAT + 1)
+    for write in (False, True):
+        with Database.open(store_location, write=write) as db:
+            assert "area" in db.frame("SELECT * FROM tracker_zones")
+            assert db.rows(select(version)) == [(formats.FORMAT,)]
+
+
+def test_a_reader_cannot_write(store_location):
+    with Database.open(store_location, write=False) as db:
+        with pytest.raises(StoreError, match=r"read-?only"):
+            execute(db, insert(version).values(version=0))
+        assert db.frame(select(metadata.tables["tracker_zones"])).x.dtype == float
+
+
+def test_what_is_not_a_store_is_refused_untouched(tmp_path):
+    notes, other = tmp_path / "notes.txt", tmp_path / "other.db"
+    notes.write_text("These are not a database.", encoding="utf-8")
+    with closing(sqlite3.connect(other)) as connection:
+        connection.execute("CREATE TABLE runs (distance)")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    refusals = {
+        notes: "not a database",
+        notes / "below": "notes.txt",
+        other: "another program",
+        "http://127.0.0.1:1": "tracker push",
+        "mysql://127.0.0.1/db": "Give a folder",
+    }
+    for location, message in refusals.items():
+        with pytest.raises(StoreError, match=message):
+            Database.open(location, write=True)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_the_default_store_leaves_an_old_file_store_alone(tmp_path, monkeypatch):
+    old = tmp_path / "mlruns" / "0" / "meta.yaml"
+    old.parent.mkdir(parents=True)
+    old.write_text("name: Default\n", encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    with Database.open(None, write=True) as db:
+        log_search(db)
+    assert [path.read_text(encoding="utf-8") for path in old.parent.iterdir()] == [
+        "name: Default\n"
+    ]
+    subprocess.run(["git", "init", "-q"], check=True)
+    untracked = subprocess.check_output(["git", "status", "--short", "-uall"], text=True)
+    assert untracked == "?? mlruns/0/meta.yaml\n"
+    monkeypatch.setenv("TRACKER_STORE", "elsewhere")
+    with pytest.raises(StoreError, match="elsewhere"):
+        Database.open(None, write=False)
+
+
+def test_a_copied_folder_points_at_its_own_files(store_folder, tmp_path):
+    with Database.open(store_folder, write=True) as db:
+        log, _, _ = log_search(db)
+    copy = shutil.copytree(store_folder, tmp_path / "a copy, 100% #é")
+    with Database.open(copy, write=False) as db:
+        assert copy in artifact_folder(db, 1, log.run_id).parents
+    shutil.rmtree(store_folder)
+    with Database.open(copy, write=True) as db:
+        assert all(
+            run.artifact_uri.startswith(copy.as_uri()) for run in db.rows(select(mlflow.runs))
+        )
+        assert len(mlflow_client(db).list_artifacts(log.run_id)) == 2
+
+
+def test_the_database_file_alone_is_whole_and_analysed_even_with_a_reader(store_folder, tmp_path):
+    with Database.open(store_folder, write=False):
+        with Database.open(store_folder, write=True) as db:
+            log_search(db)
+        alone = shutil.copy(store_folder / "mlflow.db", tmp_path / "alone.db")
+    with Database.open(alone, write=False) as db:
+        assert find_search(db, 1).n_runs == 2
+        assert db.rows(text("SELECT 1 FROM sqlite_stat1 WHERE tbl = 'latest_metrics'"))
+
+
+READ_WITHOUT_RIGHTS = """
+import os, sys
+from tracker.store.database import Database
+from tracker.store.lookup import find_search
+import sqlalchemy.dialects.sqlite
+if os.geteuid() == 0:  # root may write anywhere
+    os.seteuid(65534)
+with Database.open(sys.argv[1], write=False) as db:
+    print(find_search(db, 1).status, db.search_is_live(1))
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sets POSIX permissions")
+def test_a_read_only_folder_can_be_read_live_or_at_rest(store_template):
+    def read(folder):
+        folder.chmod(0o555)
+        try:
+            command = [sys.executable, "-c", READ_WITHOUT_RIGHTS, folder]
+            return subprocess.check_output(command, text=True).split()
+        finally:
+            folder.chmod(0o755)
+
+    # Another user cannot enter pytest's own folders.
+    with tempfile.TemporaryDirectory() as name:
+        folder = shutil.copytree(store_template, Path(name), dirs_exist_ok=True)
+        with Database.open(folder, write=True) as db, open_log(db, header(), fresh=False):
+            assert read(folder) == ["running", "True"]
+        assert read(folder) == ["finished", "False"]
+
+
+def test_writing_to_an_existing_store_imports_no_mlflow(store_folder):
+    script = (
+        "import sys; from tests.support.records import log_search;"
+        "from tracker.store.database import Database;"
+        "log_search(Database.open(sys.argv[1], write=True));"
+        "print(sorted({'mlflow', 'alembic'} & set(sys.modules)))"
+    )
+    command = [sys.executable, "-c", script, store_folder]
+    assert subprocess.check_output(command, text=True, cwd=REPOSITORY).strip() == "[]"
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "postgresql://me:secret@127.0.0.1:{port}/db",
+        "postgres://me@127.0.0.1:{port}/db?password=secret",
+        "postgresql://me:a@secret@127.0.0.1:{port}/db",
+        "postgresql://me:secret",
+    ],
+)
+def test_no_error_shows_the_password(address):
+    with pytest.raises(StoreError) as refusal:
+        Database.open(address.format(port=free_port()), write=True)
+    assert "secret" not in "".join(traceback.format_exception(refusal.value))
+
+
+def test_a_shared_database_holds_no_password_and_remembers_its_artifacts(
+    postgres_store, monkeypatch, tmp_path
+):
+    with Database.open(postgres_store, write=True) as db:
+        log, _, _ = log_search(db)
+        tables = (*metadata.tables.values(), *mlflow.metadata.tables.values())
+        assert PASSWORD not in repr([log.handle(), *(db.rows(select(table)) for table in tables)])
+    monkeypatch.setenv("TRACKER_ARTIFACTS", str(tmp_path / ("colleague" * 20)))
+    with Database.open(postgres_store, write=True) as db:
+        assert (artifact_folder(db, 1, log.run_id) / "report.html").is_file()
+        with pytest.raises(StoreError, match="TRACKER_ARTIFACTS"):
+            log_search(db)

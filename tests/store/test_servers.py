@@ -1,0 +1,146 @@
+"""`tracker ui` in a browser, and `tracker push` to a real `mlflow server`."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from urllib.request import urlopen
+
+import pytest
+
+from tests.support.browser import browser_page  # noqa: F401
+from tests.support.postgres import PASSWORD, free_port
+from tests.support.records import evaluation, header, log_search
+from tests.support.stores import mlflow_client
+from tracker.errors import StoreError
+from tracker.records.selection import Optimum
+from tracker.store.database import Database
+from tracker.store.log import open_log
+from tracker.store.lookup import active_searches
+from tracker.store.managing import set_note
+from tracker.store.pushing import push_search
+from tracker.store.ui import serve_ui
+
+
+@contextmanager
+def running(*arguments, **environment):
+    command, output = [sys.executable, *arguments], subprocess.PIPE
+    with subprocess.Popen(
+        command, env=os.environ | environment, stdout=output, text=True
+    ) as server:
+        try:
+            yield server
+        finally:
+            server.terminate()
+
+
+@contextmanager
+def tracker_ui(store):
+    script = "from tracker.cli import main; main()"
+    with running("-c", script, "ui", "--port", "0", TRACKER_STORE=str(store)) as server:
+        yield server.stdout.readline().strip()
+
+
+def test_the_ui_shows_searches_and_optima_at_once(store_folder, browser_page):  # noqa: F811
+    page = browser_page.page
+    with Database.open(store_folder, write=True) as db:
+        log_search(db, study="<b>old", note="<b>=1+1 *a_b%*")
+        with open_log(db, header(), fresh=False) as log:
+            winner = evaluation("jobs", "rent", objective=5.0)
+            # The UI loads only the newest hundred runs of an experiment.
+            log.write(winner, *(evaluation(f"v{number}") for number in range(300)))
+            log.write(Optimum(0, 1, winner.run_id, ("jobs", "rent"), 5.0, ()))
+        with tracker_ui(store_folder) as link:
+            page.set_default_timeout(60_000)
+            page.goto(link)
+            names = ("2. homes (ils)", "optimum aic 5.00: jobs,rent", "1. <b>old (ils)")
+            heights = [page.get_by_text(name, exact=True).bounding_box()["y"] for name in names]
+            assert heights == sorted(heights)
+            assert page.get_by_text("aic 10.00: v").count() == 0
+            page.get_by_text("1. <b>old (ils)", exact=True).click()
+            page.locator("p").get_by_text("<b>=1+1 *a_b%*", exact=True).wait_for()
+            page.get_by_role("tab", name="Artifacts").click()
+            page.get_by_text("report.html").first.wait_for()
+    assert browser_page.outside_requests == []
+
+
+def test_the_ui_serves_postgresql_and_its_deletions_leave_our_queries(postgres_store):
+    from mlflow import MlflowClient
+
+    with Database.open(postgres_store, write=True) as db:
+        (log, _, _), _ = log_search(db), log_search(db)
+        with tracker_ui(postgres_store) as link:
+            assert link.startswith("http://127.0.0.1:") and PASSWORD not in link
+            address = link.partition("/#")[0]
+            MlflowClient(address).delete_run(log.run_id)
+            with pytest.raises(OSError, match="404"):
+                urlopen(f"{address}/ajax-api/3.0/mlflow/assistant/config")
+        assert [search.search_id for search in db.rows(active_searches())] == [2]
+
+
+def test_the_ui_names_a_port_that_is_taken(store_folder):
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(StoreError, match="--port"):
+        serve_ui(store_folder, taken.getsockname()[1], print)
+
+
+@pytest.fixture
+def mlflow_server(store_template, tmp_path):
+    # An empty store of ours spares the server its migrations.
+    database, port = shutil.copy(store_template / "mlflow.db", tmp_path / "server.db"), free_port()
+    options = f"-m mlflow server --workers 1 --host 127.0.0.1 --port {port}".split()
+    places = ["--backend-store-uri", f"sqlite:///{database}", "--artifacts-destination", tmp_path]
+    with running(*options, *places, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false") as server:
+        while True:
+            assert server.poll() is None
+            with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                break
+            time.sleep(0.2)
+        yield f"http://127.0.0.1:{port}"
+
+
+def test_push_copies_once_continues_after_a_break_and_leaves_forests(store_folder, mlflow_server):
+    from mlflow import MlflowClient
+
+    def break_off(*arguments, **options):
+        raise ConnectionError("cut")
+
+    client = MlflowClient(mlflow_server)
+    theirs = client.create_experiment("tracker")
+    with Database.open(store_folder, write=True) as db:
+        log, _, winner = log_search(db)
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(StoreError, match="again"):
+            patch.setattr(MlflowClient, "set_terminated", break_off)
+            push_search(db, 1, mlflow_server)
+        pushed = push_search(db, 1, mlflow_server)
+        assert (pushed.copied, pushed.skipped) == (3, 0)
+        assert [file.path for file in client.list_artifacts(pushed.run_id)] == ["report.html"]
+        set_note(db, 1, "later")
+        assert push_search(db, "homes", mlflow_server, forests=True) == (pushed.run_id, 0, 3)
+        original = mlflow_client(db).get_run(winner.run_id)
+    runs = client.search_runs([found.experiment_id for found in client.search_experiments()])
+    assert [run.info.status for run in runs] == ["FINISHED"] * 3
+    assert not client.search_runs([theirs])
+    copies = {run.data.tags["tracker.source_run_id"]: run for run in runs}
+    copy = copies[winner.run_id]
+    assert (copy.data.metrics, copy.data.params) == (original.data.metrics, original.data.params)
+    assert copy.info.run_name == original.info.run_name
+    assert copy.data.tags["mlflow.parentRunId"] == pushed.run_id
+    assert copies[log.run_id].data.tags["tracker.note"] == "later"
+    assert len(client.get_metric_history(pushed.run_id, "best_objective")) == 2
+    assert client.list_artifacts(pushed.run_id, "forests")[0].path == "forests/chain.npz"
+
+
+def test_push_refuses_clearly(store_folder, monkeypatch):
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    nobody = f"http://me:secret@127.0.0.1:{free_port()}"
+    with Database.open(store_folder, write=True) as db:
+        with open_log(db, header(), fresh=False), pytest.raises(StoreError, match="still running"):
+            push_search(db, 1, nobody)
+        with pytest.raises(StoreError, match="server's address"):
+            push_search(db, 1, "sqlite:///other.db")
+        with pytest.raises(StoreError, match="could not be pushed") as refusal:
+            push_search(db, 1, nobody)
+    assert "secret" not in str(refusal.value)
