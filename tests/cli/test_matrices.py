@@ -56,7 +56,16 @@ def read_csv(path):
 def test_oob_shows_a_line_for_each_forest_of_every_search(tracker):
     lines = tracker("oob").splitlines()
     assert lines[0] == "Search 1, model origin"
-    assert lines[1].split() == ["s", "leaf", "oob@1", "oob@10", "oob@12", "test", "oob_score", "chosen"]
+    assert lines[1].split() == [
+        "s",
+        "leaf",
+        "oob@1",
+        "oob@10",
+        "oob@12",
+        "test",
+        "oob_score",
+        "chosen",
+    ]
     assert sum(line.endswith("*") for line in lines) == 6
     assert "Search 2, chosen forests" in lines
 

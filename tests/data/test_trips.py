@@ -273,12 +273,13 @@ def test_features_that_give_away_the_answer_are_reported():
     trips["km"] *= np.random.default_rng(0).uniform(0.8, 1.2, len(trips))
     trips["street"] = trips["destination_zone"] * 10 + trips["trip_id"] % 2
     trips["year"] = 2015
-    study["data"]["features"] += ["km", "street", "year"]
+    study["data"]["features"] += ["km", "street", "year", "origin_zone % 3"]
     said = build_study(study)[1].splitlines()
-    assert len(said) == 3
+    assert len(said) == 4
     assert "'km': It gives away the length of the trip" in said[0]
     assert "'street': It gives away the destination" in said[1]
     assert "'year': It is the same for every trip" in said[2]
+    assert "It gives away something of the origin" in said[3]
 
 
 def test_the_nantes_survey_agrees_with_a_pandas_join(shared_data):
@@ -292,3 +293,11 @@ def test_the_nantes_survey_agrees_with_a_pandas_join(shared_data):
     ours = survey.weight * zone[survey.origin] / zone[survey.destination] * survey.features[:, 0]
     theirs = table.eval("weight * origin_zone / destination_zone * age")
     assert np.nansum(ours) == pytest.approx(theirs.sum(), rel=1e-12)
+
+
+def test_value_labels_name_the_segments(tmp_path):
+    coded = TRIPS.assign(purpose=[1, 2, 3, 1, 3, 2]).rename(columns={"from": "o"})
+    labels = {"purpose": {1: "work", 2: "shop", 3: "home"}}
+    coded.to_stata(tmp_path / "trips.dta", write_index=False, value_labels=labels)
+    built, _ = build(trips=tmp_path / "trips.dta", origin="o", segments="purpose")
+    assert segment_of_trips(built.survey) == TRIPS["purpose"].tolist()

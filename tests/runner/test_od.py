@@ -8,12 +8,13 @@ import pytest
 from tests.support.od_studies import run_small, small_study
 from tracker.data.problems import Problems
 from tracker.data.trips import build_trips
-from tracker.errors import StudyError
+from tracker.errors import DataError, StudyError
 from tracker.od.chain import Chain
 from tracker.od.split import split_households
 from tracker.records.od import ESTIMATORS, FOREST_MODELS
 from tracker.runner import od_forests, od_matrices
 from tracker.runner.check import check
+from tracker.runner.reproduce import reproduce
 from tracker.store.api import Store
 from tracker.store.log import SearchLog
 from tracker.study.load import load_study
@@ -282,3 +283,16 @@ def test_check_says_what_a_run_will_cost():
     problems = check(small_study())
     assert problems["severity"].tolist() == ["note", "note"]
     assert "Expect roughly 6 forests" in problems["message"][1]
+
+
+def test_a_search_from_files_reproduces(store_folder, tmp_path):
+    study = small_study()
+    for table in ("trips", "persons", "zones"):
+        study["data"][table].to_csv(tmp_path / f"{table}.csv", index=False)
+        study["data"][table] = str(tmp_path / f"{table}.csv")
+    run_small(study, store_folder)
+    assert reproduce(1, store=store_folder)["matches"].all()
+    persons = pd.read_csv(tmp_path / "persons.csv")
+    persons.assign(age=persons["age"] + 1).to_csv(tmp_path / "persons.csv", index=False)
+    with pytest.raises(DataError, match="changed"):
+        reproduce(1, store=store_folder)

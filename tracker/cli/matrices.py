@@ -15,7 +15,7 @@ from tracker.cli.options import (
     SearchesArgument,
     StoreOption,
 )
-from tracker.cli.output import print_sections, print_table, remark
+from tracker.cli.output import filled_columns, print_sections, print_table, remark
 from tracker.cli.queries import draw, reading
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ SHORT_NAMES = {
     "intrazonal_share": "in_zone",
 }
 FOREST_FIGURES = ("model", "r_squared", "slope", "settles", "rho", "sigma_squared")
-SCORES = ("segment", "estimator", "log_loss", "gap", "srmse", "cpc", "empty", "distance", "in_zone")
+SCORES = ("estimator", "log_loss", "gap", "srmse", "cpc", "empty", "distance", "in_zone")
 
 
 def oob(
@@ -123,22 +123,30 @@ def matrix(
 
 
 def print_scores(scores: pd.DataFrame) -> None:
-    """The estimators, with the held-out trips' own figures on a line below them."""
-    import pandas as pd
-
-    compared = scores[~scores["default"]].dropna(subset="gap_low")
-    margins = (compared["gap_high"] - compared["gap_low"]) / 2
-    gaps = compared["log_loss_gap"].combine(margins, "{:+.3f} ±{:.3f}".format)
-    held_out = scores[scores["default"]].filter(regex="^(segment|held_out_)")
-    held_out.columns = held_out.columns.str.removeprefix("held_out_")
-    table = pd.concat([scores.assign(gap=gaps), held_out.assign(estimator="(held out)")])
-    print_table(table.sort_index(kind="stable").rename(columns=SHORT_NAMES), Format.table, SCORES)
+    if "segment" in scores:
+        segments = scores.groupby("segment", sort=False)
+        print_sections({f"Segment {name}": brief(own) for name, own in segments}, Format.table)
+    else:
+        print_table(brief(scores), Format.table)
     remark(
         "Scored on held-out households. Log-loss decides, and lower is better; gap is its excess "
         "over that of pooled, the default, with a paired 95% margin. Empty is the share of "
         "held-out trips in cells estimated as zero, distance the mean, and in_zone the share of "
         "trips that stay in their zone."
     )
+
+
+def brief(scores: pd.DataFrame) -> pd.DataFrame:
+    """The estimators, with the held-out trips' own figures on a line below them."""
+    import pandas as pd
+
+    compared = scores[~scores["default"]].dropna(subset="gap_low")
+    margins = (compared["gap_high"] - compared["gap_low"]) / 2
+    gaps = compared["log_loss_gap"].combine(margins, "{:+.3f} ±{:.3f}".format)
+    held_out = scores[scores["default"]].filter(like="held_out_")
+    held_out.columns = held_out.columns.str.removeprefix("held_out_")
+    table = pd.concat([scores.assign(gap=gaps), held_out.assign(estimator="(held out)")])
+    return filled_columns(table.rename(columns=SHORT_NAMES), SCORES).round({"empty": 3})
 
 
 COMMANDS = {"oob": oob, "matrix": matrix}

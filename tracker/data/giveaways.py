@@ -32,8 +32,11 @@ def _answer_given(survey: Survey, position: int) -> str | None:
     values = survey.features[:, position]
     levels = pd.factorize(values, use_na_sentinel=False)[0]
     for end in ("origin", "destination"):
-        if _names_zone(levels, getattr(survey, end), survey.group):
+        zone = getattr(survey, end)
+        if _tells(levels, zone, survey.group):
             return f"the {end}"
+        if _tells(zone, levels, survey.group):
+            return f"something of the {end}, from which it follows"
     if survey.distance is not None and survey.feature_kinds[position] == "number":
         length = survey.distance[survey.origin, survey.destination]
         if _rank_correlation(values, length) > _RANK_CORRELATION:
@@ -41,19 +44,19 @@ def _answer_given(survey: Survey, position: int) -> str | None:
     return None
 
 
-def _names_zone(levels: Ints, zone: Ints, group: Ints) -> bool:
-    """Whether each level's commonest zone in half the households is nearly always the others'."""
+def _tells(clue: Ints, answer: Ints, group: Ints) -> bool:
+    """Whether a clue's commonest answer in half the households is nearly always the others'."""
     learns = group % 2 == 0
-    width = int(zone.max()) + 1
-    pairs, counts = np.unique((levels * width + zone)[learns], return_counts=True)
+    width = int(answer.max()) + 1
+    pairs, counts = np.unique((clue * width + answer)[learns], return_counts=True)
     rising = pairs[np.argsort(counts, kind="stable")]
-    guess = np.full(levels.max() + 1, -1)
+    guess = np.full(clue.max() + 1, -1)
     guess[rising // width] = rising % width
-    judged = ~learns & (guess[levels] >= 0)
+    judged = ~learns & (guess[clue] >= 0)
     if judged.sum() < max(_FEWEST_TRIPS, (~learns).sum() / 2):
         return False
-    blind_errors = judged.sum() - np.bincount(zone[judged]).max()
-    return bool((guess[levels] != zone)[judged].sum() < (1 - _ERRORS_REMOVED) * blind_errors)
+    blind_errors = judged.sum() - np.bincount(answer[judged]).max()
+    return bool((guess[clue] != answer)[judged].sum() < (1 - _ERRORS_REMOVED) * blind_errors)
 
 
 def _rank_correlation(values: Floats, others: Floats) -> float:

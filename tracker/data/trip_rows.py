@@ -10,6 +10,7 @@ import pandas as pd
 from tracker.arrays import Flags, Floats, Ints
 from tracker.data import limits
 from tracker.data.expressions import RowOrder, evaluate_rows, parse
+from tracker.data.expressions.syntax import quote_name
 from tracker.data.labels import BLANK, UNKNOWN, describe_unknown, match_labels
 from tracker.data.problems import Problems
 from tracker.data.tables import read_table
@@ -69,6 +70,14 @@ class TripRows:
     def ids(self, text: str, key: str) -> pd.Categorical:
         """Labels that every trip must have."""
         labels = cast(pd.Categorical, self.evaluate(text, key, labels=True))
+        self._drop(key, f"{text} is blank.", labels.codes < 0)
+        return labels
+
+    def categories(self, text: str, key: str) -> pd.Categorical:
+        """As `ids`, but by their value labels where the file has them."""
+        named = text in self.study.columns or self._table.find(text)
+        values = self.evaluate(f"category({quote_name(text) if named else text})", key)
+        labels = pd.Categorical(values)
         self._drop(key, f"{text} is blank.", labels.codes < 0)
         return labels
 

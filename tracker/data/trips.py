@@ -54,7 +54,7 @@ def build_trips(study: ODStudy, problems: Problems) -> Trips:
     weight = rows.weights()
     rows.keep_where(weight)
     ends = [rows.ids(getattr(data, end), f"data.{end}") for end in ("origin", "destination")]
-    segments = {text: rows.ids(text, "data.segments") for text in data.segments or ["'all'"]}
+    segments = {text: rows.categories(text, "data.segments") for text in data.segments or ["'all'"]}
     households = rows.households()
     if zones is not None:
         for key, end in zip(("data.origin", "data.destination"), ends, strict=True):

@@ -53,6 +53,7 @@ def _header(study: ODStudy, trips: Trips, test: Survey, note: str | None) -> Sea
     survey, settings = trips.survey, study.settings()
     inputs = (survey.features, survey.feature_kinds, trips.levels, survey.segment_names)
     places = (survey.zones.coordinates, survey.distance)
+    inputs_hash = digest(trips.data_hash, inputs, survey.segment, places)
     return SearchHeader(
         study=study.name,
         kind="od",
@@ -60,10 +61,10 @@ def _header(study: ODStudy, trips: Trips, test: Survey, note: str | None) -> Sea
         objective_name="log_loss",
         seed=study.seed,
         data_hash=trips.data_hash,
-        study_hash=digest(trips.data_hash, inputs, survey.segment, places, settings),
+        study_hash=digest(inputs_hash, settings),
         settings=settings,
         folder=None if study.has_frames else str(study.folder),
-        facts=_facts(study, survey, test),
+        facts=_facts(study, survey, test) | {"inputs_hash": inputs_hash},
         note=note,
     )
 

@@ -73,6 +73,8 @@ def _save_chain(chain: Chain, trips: Trips, path: Path) -> None:
     }
     arrays: dict[str, Any] = {"coding": np.array(json.dumps(coding)), **chain.arrays()}
     path.parent.mkdir(exist_ok=True)
+    for left_by_a_kill in path.parent.iterdir():
+        left_by_a_kill.unlink()
     with atomic_path(path) as draft:
         np.savez(draft, allow_pickle=False, **arrays)
 
