@@ -1,4 +1,4 @@
-"""How the forest's loops are compiled."""
+"""How our inner loops are compiled."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -7,8 +7,8 @@ from numba import njit
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Callers allocate every array, so reference counting, which costs more than splitting a small
-# node does, is switched off.
+# Callers allocate every array, so reference counting, which costs more than a short loop does,
+# is switched off.
 _OPTIONS = {
     "_nrt": False,
     "error_model": "numpy",

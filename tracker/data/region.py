@@ -116,7 +116,7 @@ def _true_terms(region: Region) -> tuple[Floats, Floats]:
 
 
 def _logistic(values: Floats) -> Floats:
-    return 1 / (1 + np.exp(-values))
+    return np.asarray(1 / (1 + np.exp(-values)))
 
 
 def _zones(count: int, generator: np.random.Generator) -> pd.DataFrame:

@@ -11,9 +11,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
-from tracker.arrays import Floats
+from tracker.arrays import Floats, Ints
+from tracker.compiling import kernel
 from tracker.records.selection import Selection
 from tracker.selection.asks import Asking, Score, is_better
 from tracker.selection.likelihood import Likelihood, Moments, columns_of
@@ -122,6 +122,7 @@ class _Problem:
                 strength * self._l1,
                 strength * self._l2,
                 self._signs,
+                np.empty(len(target)),
             )
             loss = self._loss(self._theta, self._moments, strength)
             while True:
@@ -140,10 +141,18 @@ class _Problem:
         return PathPoint(strength, self._fixed + self._to_columns @ self._theta, support)
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
-def _descend_blocks(theta, pull, information, bounds, l1, l2, signs):  # type: ignore[no-untyped-def]
+@kernel
+def _descend_blocks(
+    theta: Floats,
+    pull: Floats,
+    information: Floats,
+    bounds: Ints,
+    l1: Floats,
+    l2: Floats,
+    signs: Floats,
+    free: Floats,
+) -> None:
     """Minimise the penalised quadratic model in place, by block coordinate descent."""
-    free = np.empty(len(theta))
     for _ in range(_SWEEPS):
         largest = 0.0
         for block in range(len(l1)):

@@ -7,9 +7,9 @@ is only a proposal, which the search then fits exactly.
 from statistics import NormalDist
 
 import numpy as np
-from numba import njit
 
 from tracker.arrays import Flags, Floats, Ints
+from tracker.compiling import kernel, part
 from tracker.records.selection import Selection
 from tracker.selection.forecast import standardise
 from tracker.selection.likelihood import Layout, Moments, columns_of
@@ -20,6 +20,7 @@ _HOTTEST, _COLDEST = 6.0, 0.4
 _MARGIN = 0.5
 """The model is approximate, so a selection that it finds this much worse may yet be better."""
 _LENIENCY = 0.9
+_SAME = 1e-6
 
 
 def find_leaps(
@@ -43,7 +44,7 @@ def find_leaps(
     bounds = np.concatenate([[0], np.cumsum(sizes)])
     inside = np.array([at[layout[name]].any() for name in names], bool)
     for column in np.flatnonzero(np.repeat(inside, sizes)):
-        _sweep(table, column)
+        _sweep(table, int(column))
     movable = np.array([name in free for name in names], bool)
     critical = NormalDist().inv_cdf(max_p / 2) ** 2
     gates = _LENIENCY * movable * (critical + sizes - 1) * (max_p < 1)
@@ -54,7 +55,11 @@ def find_leaps(
     # Charging each variable between its penalty and its gate steers towards admissible selections.
     charges = generator.uniform(penalty, max(penalty, critical), _COOLINGS)
     changes, found = np.full(_COOLINGS, np.inf), np.zeros((_COOLINGS, len(names)), bool)
-    _anneal(table, bounds, inside, penalty, gates, picks, allowances, charges, changes, found)
+    for row, charge in enumerate(charges):
+        draws = (picks[row], allowances[row], charge)
+        changes[row] = _cool(
+            table.copy(), bounds, inside.copy(), penalty, gates, *draws, found[row]
+        )
     leaps = (
         tuple(sorted(name for name, held in zip(names, found[row] & movable, strict=True) if held))
         for row in np.argsort(np.round(changes, 4), kind="stable")
@@ -63,21 +68,20 @@ def find_leaps(
     return list(dict.fromkeys(leaps))
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@kernel
 def _sweep(table: Floats, k: int) -> None:
     """Bring column k into the regression, or take it out. The corner tracks the deviance."""
-    pivot = table[k, k]
-    row = table[k].copy()
+    pivot, row = table[k, k], table[k]
     for i in range(len(row)):
         factor = row[i] / pivot
-        for j in range(len(row)):
+        for j in range(len(row) if i != k else 0):
             table[i, j] -= factor * row[j]
     for i in range(len(row)):
         table[i, k] = table[k, i] = row[i] / abs(pivot)
     table[k, k] = -1 / pivot
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@part
 def _statistic(table: Floats, first: int, stop: int) -> float:
     """Wald's or the score statistic, summed over a variable's columns; -1 if one is redundant."""
     total = 0.0
@@ -88,39 +92,36 @@ def _statistic(table: Floats, first: int, stop: int) -> float:
     return total
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
-def _anneal(
-    start: Floats,
+@kernel
+def _cool(
+    table: Floats,
     bounds: Ints,
-    start_inside: Flags,
+    inside: Flags,
     penalty: float,
     gates: Floats,
     picks: Ints,
     allowances: Floats,
-    charges: Floats,
-    changes: Floats,
-    found: Flags,
-) -> None:
-    """For each cooling, the best other selection met that passes the gates, and its change."""
-    for cooling in range(len(picks)):
-        table, inside, added = start.copy(), start_inside.copy(), 0
-        for attempt in range(picks.shape[1]):
-            pick = picks[cooling, attempt]
-            first, stop, direction = bounds[pick], bounds[pick + 1], -1 if inside[pick] else 1
-            statistic = _statistic(table, first, stop)
-            cost = direction * (charges[cooling] * (stop - first) - statistic)
-            if statistic < 0 or cost > allowances[cooling, attempt]:
-                continue
-            for column in range(first, stop):
-                _sweep(table, column)
-            inside[pick], added = not inside[pick], added + direction * (stop - first)
-            change = table[-1, -1] - start[-1, -1] + penalty * added
-            passes, moved = change < changes[cooling], False
-            for each in range(len(inside) if passes else 0):
-                moved |= inside[each] != start_inside[each]
-                if inside[each] and _statistic(table, bounds[each], bounds[each + 1]) < gates[each]:
-                    passes = False
-            if passes and moved:
-                changes[cooling] = change
-                for each in range(len(inside)):
-                    found[cooling, each] = inside[each]
+    charge: float,
+    best: Flags,
+) -> float:
+    """Put in `best` the best other selection met that passes the gates; return its change."""
+    deviance, least, added = table[-1, -1], np.inf, 0
+    for attempt, pick in enumerate(picks):
+        first, stop, direction = bounds[pick], bounds[pick + 1], -1 if inside[pick] else 1
+        statistic = _statistic(table, first, stop)
+        if statistic < 0 or direction * (charge * (stop - first) - statistic) > allowances[attempt]:
+            continue
+        for column in range(first, stop):
+            _sweep(table, column)
+        inside[pick], added = not inside[pick], added + direction * (stop - first)
+        change = table[-1, -1] - deviance + penalty * added
+        # No change at all means that it is back where it began.
+        passes = change < least and abs(change) > _SAME
+        for each in range(len(inside) if passes else 0):
+            if inside[each] and _statistic(table, bounds[each], bounds[each + 1]) < gates[each]:
+                passes = False
+        if passes:
+            least = change
+            for each in range(len(inside)):
+                best[each] = inside[each]
+    return least

@@ -53,7 +53,8 @@ class _LongSurface(Surface):
 
     def _sweep(self, coefficients: Floats, tally: Tally) -> Iterator[tuple[Floats, Floats, Floats]]:
         data = self.likelihood
-        scratch = kernels.aligned_zeros(len(self.columns) + kernels.TILE, data.width)
+        size = len(self.columns) + kernels.TILE
+        scratch, moments = kernels.aligned_zeros(size + 1, data.width), np.zeros((size, size))
         for first in range(0, len(data.weights), _BLOCK_CASES):
             weights = data.weights[first : first + _BLOCK_CASES]
             log_sums, means = np.empty(len(weights)), np.empty((len(weights), len(self.columns)))
@@ -66,6 +67,7 @@ class _LongSurface(Surface):
                 weights,
                 tally.derivatives,
                 scratch,
+                moments,
                 log_sums,
                 means,
                 tally.second,

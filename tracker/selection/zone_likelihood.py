@@ -1,11 +1,10 @@
 """The likelihood of households that all choose among the same zones.
 
-The households × zones × variables array is never built. `kernels.zone_pass` explains patterns,
+The households × zones × variables array is never built. `kernels.ZoneColumns` explains patterns,
 profiles and modulators.
 """
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 from xxhash import xxh3_128_digest
@@ -87,7 +86,8 @@ class ZoneLikelihood(Likelihood):
     def _group_cases(self) -> None:
         """Merge the cases that agree on everything; each surface merges these groups further."""
         factor_of: dict[bytes | None, int] = {None: _NONE}
-        values, codes = [], []
+        values: list[Floats] = []
+        codes = []
         self.column_factor = []
         for term in self.terms:
             identity = None if term.factor is None else xxh3_128_digest(term.factor.tobytes())
@@ -169,9 +169,16 @@ class _ZoneSurface(Surface):
         self._lay_out_profiles(shapes)
         groups = self._group_rows([factor for factor in used if factor not in scales], scales)
         pattern_factors = [_NONE if factor in scales else factor for factor in factors]
-        self._factors = np.ascontiguousarray(
-            likelihood.factors[np.array(pattern_factors, np.int64)[self._order, None], groups].T
+        rows = np.array(pattern_factors, np.int64)[self._order]
+        self._layout = kernels.ZoneColumns(
+            np.ascontiguousarray(likelihood.factors[rows[:, None], groups].T),
+            self._profiles,
+            self._column_profile,
+            np.searchsorted(self._first_profile, self._column_profile, side="right") - 1,
+            self._first_profile,
+            likelihood.offset,
         )
+        self._unsorted = np.argsort(self._order)
 
     def _lay_out_profiles(self, shapes: list[tuple[tuple[int, int], int]]) -> None:
         """Number the distinct shapes by modulator. The kernel takes columns in that order."""
@@ -194,7 +201,7 @@ class _ZoneSurface(Surface):
         pattern = combine([data.factor_codes[factor] for factor in pattern_factors], size)
         own = [data.pair_keys[pair] for pair in pairs] + [data.factor_codes[f] for f in scales]
         self._row_group, self._group_row = group(combine([pattern, *own], size)[0])
-        self._weights = np.bincount(self._group_row, data.group_weights)
+        self._weights = np.bincount(self._group_row, data.group_weights).astype(np.float64)
         row_key = pattern[0][self._row_group]
         opens = np.concatenate([[True], row_key[1:] != row_key[:-1]])
         self._row_pattern = np.cumsum(opens) - 1
@@ -206,7 +213,7 @@ class _ZoneSurface(Surface):
                 keys = data.pair_keys[pair][0][self._row_group]
                 self._row_table[:, at] = data.first_table_row[pair] + keys
         self._computes_pairs = not data.first_table_row.keys() >= set(pairs)
-        return self._row_group[opens]
+        return self._row_group.compress(opens)
 
     def _computed_tables(self, rows: slice) -> tuple[Floats, Ints]:
         """The pair values of these rows alone, for when not all of them are kept."""
@@ -224,37 +231,24 @@ class _ZoneSurface(Surface):
                 row_table[:, at] = first_row[pair] + np.arange(len(groups))
         return tables, row_table
 
-    @cached_property
-    def _unsorted(self) -> Ints:
-        return np.argsort(self._order)
-
     def _sweep(self, coefficients: Floats, tally: Tally) -> Iterator[tuple[Floats, Floats, Floats]]:
-        data, count = self.likelihood, len(self._modulators)
-        scratch_rows = count * (1 + kernels.TILE) + count * (count + 1) // 2 + len(self._profiles)
-        scratch = kernels.aligned_zeros(scratch_rows, data.width)
+        data, scratch = self.likelihood, kernels.ZoneScratch.sized_for(self._layout)
         second = np.zeros_like(tally.second)
         block = data.computed_rows if self._computes_pairs else _BLOCK_ROWS
         for first in range(0, len(self._weights), block):
-            rows = slice(first, first + block)
-            weights = self._weights[rows]
-            tables, row_table = data.tables, self._row_table[rows]
+            own = slice(first, first + block)
+            weights, tables, row_table = self._weights[own], data.tables, self._row_table[own]
             if self._computes_pairs:
-                tables, row_table = self._computed_tables(rows)
+                tables, row_table = self._computed_tables(own)
             log_sums, means = np.empty(len(weights)), np.empty((len(weights), len(self.columns)))
             kernels.zone_pass(
                 coefficients[self._order],
-                self._column_profile,
-                self._profiles,
-                self._first_profile,
-                data.offset,
-                tables,
-                self._factors,
-                self._row_pattern[rows],
-                row_table,
-                self._row_scale[rows],
-                weights,
-                tally.derivatives,
+                self._layout,
+                kernels.ZoneRows(
+                    self._row_pattern[own], row_table, self._row_scale[own], weights, tables
+                ),
                 scratch,
+                tally.derivatives,
                 log_sums,
                 means,
                 second,
