@@ -149,3 +149,10 @@ def test_queries_import_nothing_heavy():
     assert "tracker.store.queries.compare" in loaded
     # Typer itself loads the core of pydantic; our settings are what must stay out.
     assert not loaded & {"mlflow", "numba", "scipy", "sklearn", "altair", "tracker.study"}
+
+
+@pytest.mark.parametrize("line", ["presence 1", "optima 1 2", "trace 1 --start 2", "compare 1 2"])
+def test_plot_draws_beside_the_table(tracker, tmp_path, line):
+    picture = tmp_path / "picture.svg"
+    assert tracker(line, "--plot", str(picture)).out == tracker(line).out
+    assert "<svg" in picture.read_text(encoding="utf-8")

@@ -62,8 +62,8 @@ def distinct_texts(values: pd.Series) -> tuple[list[int], list[str]]:
     if values.dtype.kind != "f":
         return codes.tolist(), [cell_text(value) for value in distinct.tolist()]
     numbers = pd.Series(distinct, dtype=float)
-    whole = (numbers.dropna() % 1 == 0).all()
-    decimals = 0 if whole else decimals_for(numbers.abs().max())
+    most = decimals_for(numbers.abs().max())
+    decimals = next((few for few in range(most) if numbers.round(few).equals(numbers)), most)
     return codes.tolist(), [number_text(value, decimals) for value in numbers.tolist()]
 
 

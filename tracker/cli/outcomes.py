@@ -21,38 +21,30 @@ if TYPE_CHECKING:
     import pandas as pd
 
 NO_OPTIMA = "No finished search has selected variables yet. Start one with `tracker run STUDY`."
+MEANINGS = {
+    "q": "q is the share of starts whose optimum holds the variable.",
+    "inclusion": "inclusion is the share of resamples that chose it.",
+    "stable": "stable is the share of its optima in which it has that sign.",
+    "drop_cost": "drop_cost is the rise in the objective when the best model loses it.",
+}
 
 
 def print_presence(pooled: pd.DataFrame, pairs: pd.DataFrame) -> None:
-    names = {"sign_stability": "stable", "median_estimate": "median"}
-    columns = [
-        "variable",
-        "kind",
-        "q",
-        "inclusion",
-        "sign",
-        "stable",
-        "median",
-        "drop_cost",
-        "forced",
-    ]
-    repeated = pooled["variable"].duplicated(keep=False)
-    # A name that stood for different values is told apart by its searches.
-    pooled = pooled.assign(
-        variable=pooled["variable"].mask(repeated, pooled["variable"] + " in " + pooled["searches"])
-    )
-    print_table(pooled.rename(columns=names), Format.table, columns)
     each = [column for column in pooled.columns if column.startswith("q_")]
+    table = pooled.round(dict.fromkeys(["q", "inclusion", "sign_stability", *each], 3))
+    table = table.rename(columns={"sign_stability": "stable", "median_estimate": "median"})
+    # A name that stood for different values is told apart by its searches.
+    repeated = table["variable"].duplicated(keep=False)
+    table.loc[repeated, "variable"] += " in " + table.loc[repeated, "searches"]
+    figures = ["q", "inclusion", "sign", "stable", "median", "drop_cost", "forced"]
+    print_table(table, Format.table, ["variable", *figures])
     if len(each) > 1:
         print_title("Q in each search (blank: not a candidate with these values)")
-        print_table(pooled, Format.table, ["variable", *each])
+        print_table(table, Format.table, ["variable", *each])
     if not pairs.empty:
         print_title("Variables that stand in for each other")
         print_table(pairs, Format.table)
-    footnote(
-        "q is the share of starts whose optimum holds the variable, stable the share of those "
-        "with its usual sign, and drop_cost the rise in the objective when the best model loses it."
-    )
+    footnote(*(text for column, text in MEANINGS.items() if table[column].notna().any()))
 
 
 def presence(
@@ -76,7 +68,7 @@ def presence(
     refs = searches or []
     with reading(store) as db:
         if terms:
-            print_table(queries.presence_by_term(db, refs), format, queries.TERMS[:-1])
+            print_table(queries.presence_by_term(db, refs), format, queries.TERMS[1:-1])
         elif stand_ins:
             print_table(find_stand_ins(db, refs), format)
         else:
@@ -151,10 +143,8 @@ def optima(
         if found.empty:
             remark(NO_OPTIMA)
         elif format == Format.table:
-            footnote(
-                "A mix counts zone/household/pair variables. `tracker show RUN` gives a model.",
-                OPTIMISM,
-            )
+            hint = "A mix counts zone/household/pair variables. `tracker show RUN` gives a model."
+            footnote(hint, *[OPTIMISM] * bool(found["aic"].notna().any()))
         if not by_start and found["group"].nunique() > 1:
             footnote(APART)
         draw(db, "optima", refs, plot)

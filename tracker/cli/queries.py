@@ -82,7 +82,7 @@ def list_searches(
 def brief(title: str, frame: pd.DataFrame) -> pd.DataFrame:
     """A section of `show` as the table form prints it."""
     if title in BRIEF:
-        frame = frame[BRIEF[title]]
+        frame = frame[BRIEF[title]].rename(columns={"features_per_split": "s"})
     elif title in ("summary", "facts", "model"):
         frame = frame[~frame["item"].isin(["fit_key", "size_hash"])]
     elif title == "settings":

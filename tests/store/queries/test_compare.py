@@ -127,3 +127,11 @@ def test_od_searches_compare_their_best_forests_and_their_matrices(history):
 def test_one_model_twice_is_no_comparison(local_history):
     with pytest.raises(tracker.StoreError, match="two or more"):
         local_history.store.compare(3, "<b>")
+
+
+def test_one_replication_is_not_ranked_against_a_mean_over_many(store_folder):
+    run = model(10.0, draw=1, jobs=1.0)
+    with Database.open(store_folder, write=True) as db:
+        write_search(db, run)
+    summary = tracker.Store(store_folder).compare(1, run.run_id, section="summary")
+    assert summary.set_index("item").loc["group"].tolist() == [1, 2]

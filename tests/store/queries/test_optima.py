@@ -53,3 +53,14 @@ def test_near_ties_rank_by_size_and_the_empty_model_counts(store_folder):
     assert store.optima()[["variables", "delta"]].values.tolist() == [["", 0], ["jobs", 0]]
     assert store.presence(2)["q"].tolist() == [0] * 6
     assert store.compare(1, 2, section="tests")["df"].tolist() == [1]
+
+
+def test_forest_features_are_ranked_only_under_the_same_penalty(store_folder):
+    with Database.open(store_folder, write=True) as db:
+        for penalty in (0.005, 0.005, 0.1):
+            fields = {"kind": "od", "settings": {"search": {"penalty": penalty}}}
+            write_search(db, model(1.5, jobs=1.0), objective_name="log_loss", **fields)
+    assert Store(store_folder).optima(1, 2, 3)[["objective_name", "starts"]].values.tolist() == [
+        ["oob_score + 0.005 a feature", 2],
+        ["oob_score + 0.1 a feature", 1],
+    ]

@@ -50,7 +50,8 @@ class Subject:
     @property
     def scale(self) -> tuple[str, int, str]:
         """Equal for subjects whose objectives may be compared."""
-        return *self.sample, self.search.objective_name
+        data_hash, draw = self.sample
+        return data_hash, draw if self.run_id else 0, self.search.objective_name
 
     @property
     def objective(self) -> float | None:
@@ -221,7 +222,7 @@ def od_figures(db: Database, subject: Subject) -> tuple[dict[str, Any], dict[str
     )
     forests = owned_rows(db, od.forests, **owner)
     best = forests.sort_values(["chosen", "oob_score"], ascending=[False, True])
-    matrices = owned_rows(db, od.matrices, **owner).to_dict("records")
+    matrices = owned_rows(db, od.matrices, **owner).sort_values("estimator").to_dict("records")
     return (
         {
             f"{forest['model']} {figure}": forest[figure]

@@ -1,5 +1,6 @@
 """Where the starts ended."""
 
+import json
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -12,7 +13,7 @@ from sqlalchemy import select
 from tracker.errors import StoreError
 from tracker.records.selection import VariableKind
 from tracker.store.database import Database
-from tracker.store.lookup import Reference, is_active
+from tracker.store.lookup import Reference, find_search, is_active
 from tracker.store.queries.searches import COMPARABLE, chosen_searches
 from tracker.store.schema import selection as schema
 
@@ -83,7 +84,14 @@ def read_outcomes(db: Database, refs: Sequence[Reference]) -> Outcomes:
     has_optima = searches["search_id"].isin(starts["search_id"])
     if refs and not has_optima.all():
         raise StoreError(why_no_optima(searches[~has_optima].iloc[0]))
-    searches = searches[has_optima]
+    searches = searches[has_optima].copy()
+    # An O-D search's own score is its matrix's, not the one by which it chose features.
+    for label, search_id in searches.loc[searches["kind"] == "od", "search_id"].items():
+        penalty = json.loads(find_search(db, search_id).settings)["search"]["penalty"]
+        searches.at[label, "objective_name"] = f"oob_score + {penalty:g} a feature"
+    searches["best_objective"] = searches["search_id"].map(
+        starts.groupby("search_id")["objective"].min()
+    )
     candidates = db.frame(
         select(variables)
         .where(variables.c.search_id.in_(searches["search_id"].tolist()))

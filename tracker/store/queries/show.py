@@ -11,6 +11,7 @@ from tracker.records.selection import CONFIRMATION_DRAW
 from tracker.store.database import Database
 from tracker.store.lookup import Reference, find_run, find_search, is_active
 from tracker.store.queries import models
+from tracker.store.queries.od import forest_scores, importances, matrix_scores
 from tracker.store.queries.searches import LISTED, true_status
 from tracker.store.schema import mlflow, od, selection
 
@@ -49,14 +50,14 @@ def describe_search(db: Database, search: Row[Any]) -> dict[str, Any]:
     found = search_fields(db, search) | {"folder": search.folder, "facts": json.loads(search.facts)}
     if model := models.best_model(db, search):
         found |= {"model": model._asdict(), **model_tables(db, model)}
-    for title, table in (
-        ("matrices", od.matrices),
-        ("forests", od.forests),
-        ("importances", od.importances),
-        ("segments", od.segments),
-        ("candidates", selection.variables),
-    ):
-        found[title] = owned_rows(db, table, search_id=search.search_id)
+    if search.kind == "od":
+        found |= {
+            "matrices": matrix_scores(db, search.search_id),
+            "forests": forest_scores(db, [search.search_id]),
+            "importances": importances(db, search.search_id),
+            "segments": owned_rows(db, od.segments, search_id=search.search_id),
+        }
+    found["candidates"] = owned_rows(db, selection.variables, search_id=search.search_id)
     return found | {
         "settings": json.loads(search.settings),
         "versions": json.loads(search.versions),
