@@ -17,7 +17,9 @@ from tracker.store import fits
 from tracker.store.database import Database
 from tracker.store.log import open_log
 from tracker.store.lookup import find_search, stored_array, stored_zones
+from tracker.store.rows import Insert
 from tracker.store.schema import mlflow, selection
+from tracker.store.writer import BufferedWriter
 
 
 def test_records_come_back_as_written(db):
@@ -115,6 +117,19 @@ def test_a_refused_call_leaves_none_of_its_records(db):
             log.write(evaluation("b"), Presence("a", 1, 1, 1), Presence("a", 1, 1, 1))
     assert fits.stored_evaluations(db, 1) == [repeated]
     assert count(db, mlflow.runs) == 2
+
+
+def test_ctrl_c_while_buffering_leaves_no_part_of_a_run():
+    def interrupted():
+        yield Insert(mlflow.runs, [("half a run",)])
+        raise KeyboardInterrupt
+
+    committed = []
+    writer = BufferedWriter(committed.append)
+    with pytest.raises(KeyboardInterrupt):
+        writer.add(interrupted())
+    writer.close()
+    assert committed == []
 
 
 def test_fits_are_reused_from_searches_on_the_same_data(db):

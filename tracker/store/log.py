@@ -19,7 +19,7 @@ from tracker.store.mlflow_rows import RunRows, replace_metrics, replace_tags
 from tracker.store.rows import Context, InOrder, Insert, Promotion, Run, to_rows
 from tracker.store.rows.base import plain
 from tracker.store.schema.searches import searches
-from tracker.store.writer import BufferedWriter, Changes, apply_changes
+from tracker.store.writer import Batch, BufferedWriter
 
 _MEND = (
     "What was logged before is safe: free some disk space or restore the connection, "
@@ -121,11 +121,12 @@ class SearchLog:
             self._writer.close()
         self._status = status
 
-    def _commit(self, changes: Changes) -> None:
+    def _commit(self, batch: Batch) -> None:
         backend, connection = self.database.backend, self._connection
         with self.database.explained(_MEND), connection.begin():
             backend.begin(connection)
-            self._n_runs += apply_changes(backend, connection, changes)
+            batch.apply(backend, connection)
+            self._n_runs += batch.n_runs
             self._seconds = time.monotonic() - self._started
             progress = {"n_runs": self._n_runs, "seconds": self._seconds}
             connection.execute(update(searches).filter_by(run_id=self.run_id).values(progress))
@@ -158,7 +159,7 @@ def _claim(db: Database, header: SearchHeader, held: ExitStack, *, fresh: bool) 
     connection = held.enter_context(db.engine.connect())
     with backend.lock(connection, SETUP_LOCK):
         dead = [claims.status_change(run_id, "interrupted") for run_id in claims.dead_searches(db)]
-        apply_changes(backend, connection, dead)
+        Batch(dead).apply(backend, connection)
         connection.commit()
         unfinished = None if fresh else claims.resumable_search(db, header.study_hash)
         search = unfinished or claims.insert_search(connection, header)
@@ -178,6 +179,6 @@ def _claim(db: Database, header: SearchHeader, held: ExitStack, *, fresh: bool) 
             changes += rows.inserts(claims.parent_run(search))
         if header.note is not None:
             changes.append(claims.note_change(search.run_id, header.note))
-        apply_changes(backend, connection, changes)
+        Batch(changes).apply(backend, connection)
         connection.commit()
     return SearchLog(db, connection, search, header, rows, resumed=unfinished is not None)

@@ -12,14 +12,14 @@ from tracker.store.database import Database
 from tracker.store.lookup import Reference, find_run, find_search, of_search, search_number
 from tracker.store.schema import metadata, mlflow
 from tracker.store.schema.searches import runs, searches, version
-from tracker.store.writer import apply_changes
+from tracker.store.writer import Batch
 
 
 def set_note(db: Database, ref: Reference, text: str) -> None:
     """Replace a search's note. An empty one removes it."""
     change = note_change(find_search(db, ref).run_id, text or None)
     with db.begin() as connection:
-        apply_changes(db.backend, connection, [change])
+        Batch([change]).apply(db.backend, connection)
 
 
 def search_to_delete(db: Database, ref: Reference) -> Row[Any]:

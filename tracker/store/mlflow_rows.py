@@ -122,8 +122,9 @@ def _metric_inserts(run: Run, now: int) -> Sequence[Insert]:
 
 
 def _metric(key: str, value: float, now: int, step: int, run_id: str) -> tuple[Any, ...]:
+    # `is_nan` is 0 or 1, which sqlite3 binds faster than a bool.
     if math.isfinite(value):
-        return key, float(value), now, step, False, run_id
+        return key, float(value), now, step, 0, run_id
     if math.isnan(value):
-        return key, 0.0, now, step, True, run_id
-    return key, math.copysign(sys.float_info.max, value), now, step, False, run_id
+        return key, 0.0, now, step, 1, run_id
+    return key, math.copysign(sys.float_info.max, value), now, step, 0, run_id

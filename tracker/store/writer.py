@@ -1,40 +1,50 @@
 """Buffers changes and commits them from a background thread."""
 
 import threading
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from sqlalchemy import Connection, Table
+from sqlalchemy import Connection, Executable, Table
 
 from tracker.store.backends.base import Backend
 from tracker.store.rows.base import InOrder, Insert
 from tracker.store.schema import mlflow
 
-Changes = Sequence[Insert | InOrder]
-
 _FLUSH_SECONDS = 0.4
 _ROWS_PER_BATCH = 30_000
 
 
-def apply_changes(
-    backend: Backend, connection: Connection, changes: Iterable[Insert | InOrder]
-) -> int:
-    """Make the changes in the caller's transaction. Returns how many runs they add."""
-    # Runs come first, because MLflow's other tables refer to them.
-    rows: defaultdict[Table, list[tuple[Any, ...]]] = defaultdict(list, {mlflow.runs: []})
-    in_order = []
-    for change in changes:
-        if isinstance(change, Insert):
-            rows[change.table] += change.rows
-        else:
-            in_order += change.steps
-    for step in (*map(Insert._make, rows.items()), *in_order):
-        if not isinstance(step, Insert):
-            connection.execute(step)
-        elif step.rows:
-            backend.insert(connection, step.table, step.rows)
-    return len(rows[mlflow.runs])
+class Batch:
+    """The changes of one transaction."""
+
+    def __init__(self, changes: Iterable[Insert | InOrder] = ()) -> None:
+        # Runs come first, because MLflow's other tables refer to them.
+        self._rows: dict[Table, list[tuple[Any, ...]]] = defaultdict(list, {mlflow.runs: []})
+        self._in_order: list[Executable | Insert] = []
+        self.size = 0
+        self.add(changes)
+
+    @property
+    def n_runs(self) -> int:
+        return len(self._rows[mlflow.runs])
+
+    def add(self, changes: Iterable[Insert | InOrder]) -> None:
+        for change in changes:
+            if isinstance(change, Insert):
+                self._rows[change.table] += change.rows
+                self.size += len(change.rows)
+            else:
+                self._in_order += change.steps
+                self.size += len(change.steps)
+
+    def apply(self, backend: Backend, connection: Connection) -> None:
+        """Make the changes in the caller's transaction."""
+        for step in (*map(Insert._make, self._rows.items()), *self._in_order):
+            if not isinstance(step, Insert):
+                connection.execute(step)
+            elif step.rows:
+                backend.insert(connection, step.table, step.rows)
 
 
 class BufferedWriter:
@@ -43,67 +53,65 @@ class BufferedWriter:
     After a failure nothing more is committed, and every call raises that failure.
     """
 
-    def __init__(self, commit: Callable[[Changes], None]) -> None:
+    def __init__(self, commit: Callable[[Batch], None]) -> None:
         self._commit = commit
-        self._pending: deque[Changes | threading.Event] = deque()
-        self._rows = 0
+        self._changed = threading.Condition()
+        self._batch = Batch()
+        self._committing = self._hurry = self._closing = False
         self._failure: Exception | None = None
-        self._closing = False
-        self._wake = threading.Event()
-        self._previous_batch = self._request_commit()
         self._thread = threading.Thread(target=self._work, name="tracker-writer", daemon=True)
         self._thread.start()
 
-    def add(self, changes: Changes) -> None:
+    def add(self, changes: Iterable[Insert | InOrder]) -> None:
         """Queue changes for one transaction. Waits if the database is a whole batch behind."""
-        self._raise_failure()
-        self._pending.append(changes)
-        self._rows += sum([len(c.rows) if isinstance(c, Insert) else 1 for c in changes])
-        if self._rows >= _ROWS_PER_BATCH:
-            self._rows = 0
-            self._previous_batch.wait()
-            self._previous_batch = self._request_commit()
+        with self._changed:
+            self._raise_failure()
+            if self._closing:
+                raise RuntimeError("The search's log is closed.")
+            try:
+                self._batch.add(changes)
+            except BaseException:  # Ctrl-C left part of a run in the batch
+                self._batch = Batch()
+                raise
+            if self._batch.size >= _ROWS_PER_BATCH:
+                self._hand_over()
 
     def flush(self) -> None:
-        self._request_commit().wait()
+        with self._changed:
+            if not self._closing:
+                self._hand_over()
+                self._changed.wait_for(lambda: not self._committing)
         self._raise_failure()
 
     def close(self) -> None:
-        self._closing = True
-        self._wake.set()
+        with self._changed:
+            self._closing = True
+            self._hand_over()
         self._thread.join()
         self._raise_failure()
 
-    def _request_commit(self) -> threading.Event:
-        done = threading.Event()
-        self._pending.append(done)
-        self._wake.set()
-        return done
+    def _hand_over(self) -> None:
+        """Wait until the thread has taken the batch."""
+        self._hurry = True
+        self._changed.notify_all()
+        self._changed.wait_for(lambda: not self._hurry)
 
     def _raise_failure(self) -> None:
         if self._failure is not None:
             raise self._failure
 
     def _work(self) -> None:
-        while not self._closing or self._pending:
-            if not self._closing:
-                self._wake.wait(_FLUSH_SECONDS)
-                self._wake.clear()
-            self._drain()
-
-    def _drain(self) -> None:
-        changes: list[Insert | InOrder] = []
-        waiting = []
-        for _ in range(len(self._pending)):
-            item = self._pending.popleft()
-            if isinstance(item, threading.Event):
-                waiting.append(item)
-            else:
-                changes += item
-        if changes and self._failure is None:
-            try:
-                self._commit(changes)
-            except Exception as error:
-                self._failure = error
-        for event in waiting:
-            event.set()
+        last = False
+        while not last:
+            with self._changed:
+                self._committing = False
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: self._hurry, _FLUSH_SECONDS)
+                batch, self._batch, last = self._batch, Batch(), self._closing
+                self._hurry, self._committing = False, batch.size > 0 and self._failure is None
+                self._changed.notify_all()
+            if self._committing:
+                try:
+                    self._commit(batch)
+                except Exception as error:
+                    self._failure = error
