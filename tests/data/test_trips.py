@@ -79,6 +79,7 @@ def test_each_trip_gets_its_zones_and_its_persons_features():
         by_weight(survey, survey.features), [[50, 0]] * 3 + [[np.nan, 1]] * 2 + [[30, 0]]
     )
     assert survey.feature_kinds == ("number", "category")
+    assert by_weight(survey, trips.person_row) == [2, 2, 2, 1, 1, 0]
     assert trips.levels == {"job": ("x", "y")}
     assert survey.distance[0, :3].tolist() == [2.5, 5, 10]
 
@@ -266,7 +267,7 @@ def test_the_order_of_rows_and_columns_changes_nothing(resample):
 
 
 def test_features_that_give_away_the_answer_are_reported():
-    study = small_study(zones=20)
+    study = small_study(zone_count=20)
     trips, zones = study["data"]["trips"], study["data"]["zones"].set_index("zone")
     ends = [zones.loc[trips[f"{end}_zone"], ["x_km", "y_km"]] for end in ("origin", "destination")]
     trips["km"] = np.hypot(*(ends[0].to_numpy() - ends[1].to_numpy()).T)

@@ -15,7 +15,7 @@ from tracker.cli.options import (
     SearchesArgument,
     StoreOption,
 )
-from tracker.cli.output import filled_columns, print_sections, print_table, remark
+from tracker.cli.output import filled_columns, print_sections, print_table, print_title, remark
 from tracker.cli.queries import draw, reading
 
 if TYPE_CHECKING:
@@ -30,6 +30,15 @@ SHORT_NAMES = {
     "mean_distance": "distance",
     "intrazonal_share": "in_zone",
 }
+CURVES = (
+    "search_id",
+    "model",
+    "features_per_split",
+    "min_leaf",
+    "trees",
+    "oob_error",
+    "test_error",
+)
 FOREST_FIGURES = ("model", "r_squared", "slope", "settles", "rho", "sigma_squared")
 SCORES = ("estimator", "log_loss", "gap", "srmse", "cpc", "empty", "distance", "in_zone")
 
@@ -50,7 +59,7 @@ def oob(
         curves = oob_table(db, searches or (), every_tree or format != Format.table)
         draw(db, "oob", searches or (), plot)
     if format != Format.table or every_tree or curves.empty:
-        print_table(curves, format, list(curves.loc[:, :"test_error"]))
+        print_table(curves, format, CURVES)
     else:
         print_curves(curves)
 
@@ -124,8 +133,9 @@ def matrix(
 
 def print_scores(scores: pd.DataFrame) -> None:
     if "segment" in scores:
-        segments = scores.groupby("segment", sort=False)
-        print_sections({f"Segment {name}": brief(own) for name, own in segments}, Format.table)
+        for position, (name, own) in enumerate(scores.groupby("segment", sort=False)):
+            print_title(f"Segment {name}", first=position == 0)
+            print_table(brief(own), Format.table)
     else:
         print_table(brief(scores), Format.table)
     remark(

@@ -53,6 +53,11 @@ class TripRows:
     def kept(self) -> Flags:
         return self._wanted & self._complete
 
+    @property
+    def person_row(self) -> Ints | None:
+        """Each trip's position in the persons table, or -1; None without that table."""
+        return self._table.person_row if isinstance(self._table, TripsWithPersons) else None
+
     def evaluate(self, text: str, key: str, *, labels: bool = False) -> Floats | pd.Categorical:
         with reported(key, self.problems):
             return evaluate_rows(
@@ -96,7 +101,7 @@ class TripRows:
 
     def keep_where(self, weight: Floats) -> None:
         """Apply `where`, and then look for the persons of the trips that it keeps."""
-        has_person = getattr(self._table, "has_person", self._wanted)
+        has_person = self._wanted if self.person_row is None else self.person_row >= 0
         if (where := self.study.data.where) is not None:
             truth = self._numbers(where, "data.where")
             self._wanted = truth != 0

@@ -24,6 +24,7 @@ class TripsWithPersons(Table):
         self.name = f"{trips.name} or {persons.name}"
         self.columns = tuple(dict.fromkeys(trips.columns + persons.columns))
         self.row_numbers = trips.row_numbers
+        self.person_row = person_row
         self.has_person: Flags = person_row >= 0
         travellers, positions = np.unique(person_row[self.has_person], return_inverse=True)
         self._trips, self._persons = trips, persons.take(travellers)

@@ -33,6 +33,8 @@ class Trips:
     """The labels behind the codes of each category feature."""
     data_hash: str
     """Over the trips, their weights and the held-out split; features and segments may differ."""
+    person_row: Ints | None
+    """Each trip's position in the persons table, if the study has one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,60 +44,90 @@ class _Feature:
     levels: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True, eq=False)
+class _Columns:
+    """What the study names, for the trips that it keeps."""
+
+    ends: list[pd.Categorical]
+    weight: Floats
+    households: Ints
+    segments: Mapping[str, pd.Categorical]
+    features: Mapping[str, _Feature]
+
+
 def build_trips(study: ODStudy, problems: Problems) -> Trips:
     """Raises one error that lists every mistake; warnings and notes stay in `problems`."""
-    data = study.data
-    zones = None
+    data, zones = study.data, None
+    VARIABLES.check(len(data.all_features), "data.features")
     if data.zones is not None:
         with reported("data.zones", problems):
             zones = listed_zones(study, problems)
-    VARIABLES.check(len(data.all_features), "data.features")
     rows = TripRows(study, problems)
-    weight = rows.weights()
-    rows.keep_where(weight)
-    ends = [rows.ids(getattr(data, end), f"data.{end}") for end in ("origin", "destination")]
-    segments = {text: rows.categories(text, "data.segments") for text in data.segments or ["'all'"]}
-    households = rows.households()
-    if zones is not None:
-        for key, end in zip(("data.origin", "data.destination"), ends, strict=True):
-            rows.drop_unknown_zones(key, end, zones)
-    rows.drop_weightless(weight)
-    features = {name: _feature(name, rows, zones) for name in data.all_features}
-    rows.finish(weight)
-
-    kept, distance = rows.kept, None
+    columns = _read_columns(rows, zones)
     if data.zones is None:
-        zones = seen_zones([end[kept] for end in ends], problems)
+        zones = seen_zones(columns.ends, problems)
+    distance = None
     if zones is not None and zones.labels:
         with reported("data.skims", problems):
             distance = zone_distances(study, zones, problems)
     problems.raise_errors()
     assert zones is not None
+    survey, order = _in_standard_order(_assemble(study, columns, zones, distance), study)
+    _check(survey, problems)
+    trips = (survey.origin, survey.destination, survey.weight, survey.group)
+    data_hash = digest(trips, zones.labels, study.seed, study.forest.test_share)
+    if data.expand_to is not None:
+        survey = replace(survey, weight=survey.weight * (data.expand_to / survey.weight.sum()))
+    levels = {name: f.levels for name, f in columns.features.items() if f.kind == "category"}
+    person_row = None if rows.person_row is None else rows.person_row[rows.kept][order]
+    return Trips(survey, levels, data_hash, person_row)
 
-    segments = {text: column[kept] for text, column in segments.items()}
-    segment, segment_names = find_segments(segments, study.columns)
+
+def _read_columns(rows: TripRows, zones: Zones | None) -> _Columns:
+    data = rows.study.data
+    weight = rows.weights()
+    rows.keep_where(weight)
+    texts = {"data.origin": data.origin, "data.destination": data.destination}
+    ends = {key: rows.ids(text, key) for key, text in texts.items()}
+    segments = {text: rows.categories(text, "data.segments") for text in data.segments or ["'all'"]}
+    households = rows.households()
+    if zones is not None:
+        for key, end in ends.items():
+            rows.drop_unknown_zones(key, end, zones)
+    rows.drop_weightless(weight)
+    features = {name: _feature(name, rows, zones) for name in data.all_features}
+    rows.finish(weight)
+    kept = rows.kept
+    return _Columns(
+        [end[kept] for end in ends.values()],
+        weight[kept],
+        households[kept],
+        {text: column[kept] for text, column in segments.items()},
+        features,
+    )
+
+
+def _assemble(study: ODStudy, columns: _Columns, zones: Zones, distance: Floats | None) -> Survey:
+    segment, segment_names = find_segments(columns.segments, study.columns)
     CELLS.check(len(segment_names) * len(zones.labels) ** 2, "The matrix")
-    origin, destination = (match_labels(end[kept], zones.labels) for end in ends)
-    survey = Survey(
+    origin, destination = (match_labels(end, zones.labels) for end in columns.ends)
+    features = columns.features.values()
+    return Survey(
         origin=origin,
         destination=destination,
-        weight=weight[kept],
-        group=combined_codes(households[kept]),
+        weight=columns.weight,
+        group=combined_codes(columns.households),
         segment=segment,
-        features=np.column_stack([feature.values for feature in features.values()]),
-        feature_names=tuple(features),
-        feature_kinds=tuple(feature.kind for feature in features.values()),
+        features=np.column_stack([feature.values for feature in features]),
+        feature_names=tuple(columns.features),
+        feature_kinds=tuple(feature.kind for feature in features),
         zones=zones,
         distance=distance,
         segment_names=segment_names,
     )
-    levels = {name: each.levels for name, each in features.items() if each.kind == "category"}
-    return _finish(_in_standard_order(survey, study), levels, study, problems)
 
 
-def _finish(
-    survey: Survey, levels: Mapping[str, tuple[str, ...]], study: ODStudy, problems: Problems
-) -> Trips:
+def _check(survey: Survey, problems: Problems) -> None:
     if survey.group.max() < 1:
         message = "All trips come from one household, so none can be held out. Check the column."
         raise DataError(f"data.household_id: {message}")
@@ -103,11 +135,6 @@ def _finish(
     if survey.distance is None:
         message = "There are no coordinates or skims, so gravity and shrinkage are left out."
         problems.note("data", message)
-    trips = (survey.origin, survey.destination, survey.weight, survey.group)
-    data_hash = digest(trips, survey.zones.labels, study.seed, study.forest.test_share)
-    if (total := study.data.expand_to) is not None:
-        survey = replace(survey, weight=survey.weight * (total / survey.weight.sum()))
-    return Trips(survey, levels, data_hash)
 
 
 def _feature(name: str, rows: TripRows, zones: Zones | None) -> _Feature:
@@ -143,12 +170,13 @@ def _blank_if_negative(codes: Ints) -> Floats:
     return np.where(codes <= BLANK, np.nan, codes)
 
 
-def _in_standard_order(survey: Survey, study: ODStudy) -> Survey:
+def _in_standard_order(survey: Survey, study: ODStudy) -> tuple[Survey, Ints]:
     """Sorted by content, so that the order of the files' rows changes no result."""
     independent = study.forest.resample == "trip"
     rest = pd.DataFrame(survey.features, copy=False).assign(segment=survey.segment)
     households = 0 if independent else survey.group
     cells = (households * survey.n_zones + survey.origin) * survey.n_zones + survey.destination
     ties = pd.util.hash_pandas_object(rest, index=False).to_numpy()
-    survey = survey.take(np.lexsort((ties, survey.weight, cells)))
-    return replace(survey, group=np.arange(len(survey))) if independent else survey
+    order = np.lexsort((ties, survey.weight, cells))
+    survey = survey.take(order)
+    return replace(survey, group=np.arange(len(survey))) if independent else survey, order

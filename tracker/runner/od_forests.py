@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import fields
 from itertools import product
 from typing import NamedTuple
 
@@ -74,8 +75,9 @@ class Forests:
 
     def _write(self, stage: ForestStage, scores: ForestScores) -> None:
         run_id, configuration = new_run_id(), scores.configuration
-        figures = vars(configuration) | vars(scores) | {"run_id": run_id, "stage": stage}
-        run = ForestRun(**{name: figures[name] for name in ForestRun.__dataclass_fields__})
+        known = vars(configuration) | vars(scores)
+        figures = {each.name: known[each.name] for each in fields(ForestRun) if each.name in known}
+        run = ForestRun(run_id, stage, **figures)
         totals = np.stack([scores.observed_totals, scores.predicted_totals])
         self.log.write(run, StoredArray(run_id, ZONE_TOTALS, totals))
         self._logged[_key(stage, configuration)] = run_id, scores.oob_score

@@ -14,6 +14,7 @@ from tracker.data.trips import Trips
 from tracker.files import atomic_path
 from tracker.od.cells import segments_of, tally
 from tracker.od.chain import Chain, fit_chain
+from tracker.od.districts import group_sums
 from tracker.od.estimate import estimate_matrices
 from tracker.od.scores import (
     MatrixScore,
@@ -23,7 +24,7 @@ from tracker.od.scores import (
     score_matrices,
 )
 from tracker.od.sweep import Configuration
-from tracker.records.od import CHAIN_FILE, LengthBand, MatrixRun, matrix_name
+from tracker.records.od import CHAIN_FILE, GROUP_SUMS, LengthBand, MatrixRun, matrix_name
 from tracker.records.search import StoredArray, new_run_id
 from tracker.runner.od_forests import Split
 from tracker.runner.session import Session
@@ -53,6 +54,7 @@ def log_matrices(
     _save_chain(chain, trips, log.artifact_folder() / FORESTS / CHAIN_FILE)
     refitted = estimate_matrices(trips.survey, configurations, seed, threads, chain)
     session.advance(_STAGE, 2, 3)
+    log.write(StoredArray(log.run_id, GROUP_SUMS, group_sums(trips.survey, seed)))
     logged = logged_matrices(log.database, log.search_id)
     for run in _matrix_runs(scores, split.test):
         if run.estimator not in logged:
