@@ -159,12 +159,15 @@ def _candidates(study: SelectionStudy, standards: Standards, choices: Choices) -
     ]
 
 
+def _values(choices: Choices) -> dict[str, str]:
+    return {each.name: each.values_hash for each in choices.variables}
+
+
 def _header(
     study: SelectionStudy, choices: Choices, bench: Bench, method: str, note: str | None
 ) -> SearchHeader:
     replications = None if method == "fit" else study.search.replications
-    values = {each.name: each.values_hash for each in choices.variables}
-    later_values = {}
+    inputs: list[object] = [choices.offset, choices.clusters, _values(choices)]
     # Scores may be ranked together only if they also agree on what the objective looks at.
     scored_on: list[object] = []
     if replications is not None:
@@ -172,14 +175,15 @@ def _header(
     if isinstance(bench.objective, Calibration):
         later = bench.objective.choices
         scored_on += [later.data_hash, later.offset, bench.objective.observed]
-        later_values = {each.name: each.values_hash for each in later.variables}
+        inputs += [later.offset, bench.objective.observed, later.data_hash, _values(later)]
     data_hash = digest(choices.data_hash, scored_on) if scored_on else choices.data_hash
+    inputs_hash = digest(choices.data_hash, inputs)
     code = bench.objective.source().hex() if isinstance(bench.objective, UserFunction) else None
     settings = study.settings()
     likelihood = bench.likelihood(0 if replications is None else 1)
     facts = {
         **choices.facts,
-        "inputs_hash": digest(choices.data_hash, choices.offset, choices.clusters, values),
+        "inputs_hash": inputs_hash,
         "cases": int((choices.sample == Sample.ESTIMATION).sum()),
         "effective_cases": likelihood.effective_cases,
         "alternatives": len(choices.alternatives.labels),
@@ -196,9 +200,7 @@ def _header(
         objective_name=study.search.objective,
         seed=study.seed,
         data_hash=data_hash,
-        study_hash=digest(
-            NUMERICS_VERSION, data_hash, facts["inputs_hash"], later_values, method, settings, code
-        ),
+        study_hash=digest(NUMERICS_VERSION, inputs_hash, method, settings, code),
         settings=settings,
         folder=None if study.has_frames else str(study.folder),
         facts=facts,

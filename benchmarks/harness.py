@@ -1,0 +1,77 @@
+"""What every benchmark shares: timing, peak memory, and the rows of the table."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+NANTES = SHARED_DATA / "nantes"
+
+_REPORT_PEAK = (
+    "import atexit, sys; from tracker.cli import main;"
+    "atexit.register(lambda: print(open('/proc/self/status').read(), file=sys.stderr)); main()"
+)
+
+
+class Row(NamedTuple):
+    work: str
+    ours: str
+    peer: str
+    target: str
+    met: bool | None
+    """None where there is no target."""
+
+
+class Process(NamedTuple):
+    seconds: float
+    peak_gb: float
+    output: str
+
+
+def seconds(work: Callable[[], object], repeats: int = 1) -> float:
+    """The least of several timings."""
+    timings = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        work()
+        timings.append(time.perf_counter() - started)
+    return min(timings)
+
+
+def command(*arguments: object, repeats: int = 1, **environment: str) -> Process:
+    """The quickest of several runs of `tracker`, as a whole process."""
+    line = [sys.executable, "-c", _REPORT_PEAK, *map(str, arguments)]
+    runs = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        done = subprocess.run(line, env=os.environ | environment, capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(done.stderr)
+        runs.append(Process(time.perf_counter() - started, _peak_in(done.stderr), done.stdout))
+    return min(runs)
+
+
+def in_new_process(work: Callable[..., Any], *arguments: object) -> tuple[Any, float]:
+    """The result, and the peak gigabytes of the process that computed it."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
+        return executor.submit(_with_peak, work, *arguments).result()
+
+
+def _with_peak(work: Callable[..., Any], *arguments: object) -> tuple[Any, float]:
+    return work(*arguments), _peak_in(Path("/proc/self/status").read_text(encoding="utf-8"))
+
+
+def _peak_in(status: str) -> float:
+    """Linux only. Unlike `getrusage`, this does not inherit the parent's peak."""
+    return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e9
+
+
+def require_agreement(what: str, ours: float, theirs: float, tolerance: float) -> None:
+    if not abs(ours - theirs) <= tolerance:
+        raise RuntimeError(f"The answers disagree on {what}: ours {ours}, the peer's {theirs}.")
