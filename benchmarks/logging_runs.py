@@ -17,9 +17,11 @@ from tracker.records.selection import (
     Coefficient,
     Evaluation,
     Fit,
+    Move,
     Optimum,
     Presence,
     Step,
+    VariableKind,
 )
 from tracker.store.database import Database
 from tracker.store.log import SearchLog, open_log
@@ -107,7 +109,8 @@ def time_client(location: str | Path, runs: int = 300) -> float:
         started = time.perf_counter()
         for run in described:
             info = client.create_run(experiment, tags=parent, run_name=run.name).info
-            metrics = [Metric(key, value, info.start_time, 0) for key, value in run.metrics.items()]
+            known = {key: value for key, value in run.metrics.items() if value is not None}
+            metrics = [Metric(key, value, info.start_time, 0) for key, value in known.items()]
             params = [Param(key, str(value)) for key, value in run.params.items()]
             client.log_batch(info.run_id, metrics, params)
             client.set_terminated(info.run_id)
@@ -137,7 +140,7 @@ def fill_store(location: str | Path, selections: int, per_search: int = 2500) ->
 
 def _fill_search(log: SearchLog, selections: int) -> None:
     for position, name in enumerate(VARIABLES):
-        kind = "zone" if position < 13 else "household"
+        kind: VariableKind = "zone" if position < 13 else "household"
         log.write(Candidate(name, name, kind, f"values of {name}", {name: name}))
     sizes = Counter(number % STARTS + 1 for number in range(selections))
     optima = [_fill_start(log, start, size) for start, size in sizes.items()]
@@ -155,7 +158,8 @@ def _fill_start(log: SearchLog, start: int, selections: int) -> Optimum:
         if accepted := objective < best:
             best = objective
             path.append(tried)
-        move, variable = ("add", tried.fit.variables[0]) if step else ("start", None)
+        move: Move = "add" if step else "start"
+        variable = tried.fit.variables[0] if step else None
         figures = (accepted, tried.objective, best)
         log.write(tried, Step(0, start, step, tried.run_id, move, variable, None, *figures))
     end = path[-1]

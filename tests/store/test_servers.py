@@ -1,5 +1,6 @@
 """`tracker ui` in a browser, and `tracker push` to a real `mlflow server`."""
 
+import json
 import os
 import shutil
 import socket
@@ -15,6 +16,7 @@ from tests.support.browser import browser_page  # noqa: F401
 from tests.support.postgres import PASSWORD, free_port
 from tests.support.records import evaluation, header, log_search
 from tests.support.stores import mlflow_client
+from tracker.cli import main
 from tracker.errors import StoreError
 from tracker.records.selection import Optimum
 from tracker.store.database import Database
@@ -86,8 +88,9 @@ def test_the_ui_names_a_port_that_is_taken(store_folder):
         serve_ui(store_folder, taken.getsockname()[1], print)
 
 
-@pytest.fixture
-def mlflow_server(store_template, tmp_path):
+@pytest.fixture(scope="module")
+def mlflow_server(store_template, tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("server")
     # An empty store of ours spares the server its migrations.
     database, port = shutil.copy(store_template / "mlflow.db", tmp_path / "server.db"), free_port()
     options = f"-m mlflow server --workers 1 --host 127.0.0.1 --port {port}".split()
@@ -99,6 +102,11 @@ def mlflow_server(store_template, tmp_path):
                 break
             time.sleep(0.2)
         yield f"http://127.0.0.1:{port}"
+
+
+def copies_of(client, log):
+    everywhere = [found.experiment_id for found in client.search_experiments()]
+    return client.search_runs(everywhere, f"tags.`tracker.source_search_run_id` = '{log.run_id}'")
 
 
 def test_push_copies_once_continues_after_a_break_and_leaves_forests(store_folder, mlflow_server):
@@ -120,7 +128,7 @@ def test_push_copies_once_continues_after_a_break_and_leaves_forests(store_folde
         set_note(db, 1, "later")
         assert push_search(db, "homes", mlflow_server, forests=True) == (pushed.run_id, 0, 3)
         original = mlflow_client(db).get_run(winner.run_id)
-    runs = client.search_runs([found.experiment_id for found in client.search_experiments()])
+    runs = copies_of(client, log)
     assert [run.info.status for run in runs] == ["FINISHED"] * 3
     assert not client.search_runs([theirs])
     copies = {run.data.tags["tracker.source_run_id"]: run for run in runs}
@@ -131,6 +139,27 @@ def test_push_copies_once_continues_after_a_break_and_leaves_forests(store_folde
     assert copies[log.run_id].data.tags["tracker.note"] == "later"
     assert len(client.get_metric_history(pushed.run_id, "best_objective")) == 2
     assert client.list_artifacts(pushed.run_id, "forests")[0].path == "forests/chain.npz"
+
+
+def test_the_push_command_follows_a_resumed_search(store_folder, mlflow_server, capsys):
+    from mlflow import MlflowClient
+
+    def push():
+        with pytest.raises(SystemExit):
+            main(["push", "1", f"--to={mlflow_server}", f"--store={store_folder}", "--format=json"])
+        copies = copies_of(MlflowClient(mlflow_server), log)
+        names = sorted((run.info.run_name, run.info.status) for run in copies)
+        return json.loads(capsys.readouterr().out)["copied"], names
+
+    tried = evaluation("a")
+    with Database.open(store_folder, write=True) as db:
+        with pytest.raises(KeyboardInterrupt), open_log(db, header(), fresh=False) as log:
+            log.write(tried)
+            raise KeyboardInterrupt
+        assert push() == (2, [("1. homes (ils)", "KILLED"), ("aic 10.00: a", "FINISHED")])
+        with open_log(db, header(), fresh=False) as log:
+            log.set_best(tried.run_id, 10.0)
+        assert push() == (1, [("1. homes (ils)", "FINISHED"), ("optimum aic 10.00: a", "FINISHED")])
 
 
 def test_push_refuses_clearly(store_folder, monkeypatch):

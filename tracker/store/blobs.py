@@ -27,7 +27,7 @@ def unpack_array(data: bytes) -> Floats:
 
 def pack_symmetric(matrix: Floats) -> bytes:
     """The lower triangle, row by row, as little-endian doubles."""
-    return matrix[np.tri(len(matrix), dtype=bool)].astype("<f8").tobytes()
+    return bytes(matrix[np.tri(len(matrix), dtype=bool)].astype("<f8"))
 
 
 def unpack_symmetric(data: bytes) -> Floats:

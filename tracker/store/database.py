@@ -100,7 +100,7 @@ class Database:
             yield connection
             connection.commit()
 
-    def rows(self, statement: Executable) -> Sequence[Row[Any]]:
+    def rows(self, statement: Executable) -> "Sequence[Row[*tuple[Any, ...]]]":
         with self.begin() as connection:
             return connection.execute(statement).all()
 

@@ -49,7 +49,7 @@ def stored_candidates(db: Database, search_id: int) -> list[Candidate]:
 def reusable_fits(db: Database, fit_keys: Iterable[str]) -> dict[str, Evaluation]:
     """For each key that the store has, its earliest evaluation that was not deleted."""
     keys = list(fit_keys)
-    found = {}
+    found: dict[str, Evaluation] = {}
     for start in range(0, len(keys), _KEYS_PER_QUERY):
         earliest = db.rows(
             select(func.min(selections.c.run_id))

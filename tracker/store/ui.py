@@ -81,12 +81,13 @@ def _application(db: Database) -> Any:
     uri, root = db.backend.mlflow_uri, db.backend.artifact_root.as_uri()
     off = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}
     os.environ.update(db.backend.credentials, **off)
-    from mlflow import MlflowException, server
+    from mlflow import MlflowException
+    from mlflow.server import constants
     from mlflow.server.handlers import initialize_backend_stores
 
-    os.environ[server.BACKEND_STORE_URI_ENV_VAR] = uri
-    os.environ[server.REGISTRY_STORE_URI_ENV_VAR] = uri
-    os.environ[server.ARTIFACT_ROOT_ENV_VAR] = root
+    os.environ[constants.BACKEND_STORE_URI_ENV_VAR] = uri
+    os.environ[constants.REGISTRY_STORE_URI_ENV_VAR] = uri
+    os.environ[constants.ARTIFACT_ROOT_ENV_VAR] = root
     try:
         initialize_backend_stores(uri, uri, root)
     except MlflowException as error:
