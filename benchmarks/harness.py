@@ -10,8 +10,10 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-NANTES = SHARED_DATA / "nantes"
+from tracker.runner.workers import core_count
+
+NANTES = Path(__file__).resolve().parents[2] / "shared" / "data" / "nantes"
+THREADS = core_count(None)
 
 _REPORT_PEAK = (
     "import atexit, sys; from tracker.cli import main;"

@@ -1,16 +1,13 @@
-"""Logging speed beside MlflowClient, and large generated stores for timing queries.
-
-python -m benchmarks.logging_runs
-"""
+"""Logging speed beside MlflowClient, and large generated stores for timing queries."""
 
 import random
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
+from benchmarks.harness import Row
+from tests.support.postgres import temporary_server
 from tracker.records.search import SearchHeader, new_run_id
 from tracker.records.selection import (
     Candidate,
@@ -31,17 +28,6 @@ from tracker.store.rows import Context, Run, to_rows
 VARIABLES = tuple(f"variable_{number:02d}" for number in range(42))
 STARTS = 10
 NULL_LOG_LIKELIHOOD = -317_000.0
-
-
-class Rates(NamedTuple):
-    """Runs per second."""
-
-    ours: float
-    client: float
-
-    @property
-    def ratio(self) -> float:
-        return self.ours / self.client
 
 
 def generated_header(seed: int) -> SearchHeader:
@@ -117,12 +103,6 @@ def time_client(location: str | Path, runs: int = 300) -> float:
         return runs / (time.perf_counter() - started)
 
 
-def compare_logging(location: str | Path) -> Rates:
-    """Both write to the same store, so the client has the write-ahead log too."""
-    client = time_client(location)
-    return Rates(time_writer(location), client)
-
-
 def fill_store(location: str | Path, selections: int, per_search: int = 2500) -> list[int]:
     """Add finished, generated searches that hold `selections` in all. Returns their numbers.
 
@@ -168,16 +148,19 @@ def _fill_start(log: SearchLog, start: int, selections: int) -> Optimum:
     return optimum
 
 
-def compare_on_both_databases() -> dict[str, Rates]:
-    from tests.support.postgres import temporary_server
+def _compare(database: str, location: str | Path, target: int) -> Row:
+    """Both write to the same store, so the client has the write-ahead log too."""
+    client, ours = time_client(location), time_writer(location)
+    return Row(
+        f"Logging on {database}",
+        f"{ours:,.0f} runs/s: {ours / client:.0f}×",
+        f"`MlflowClient` {client:.0f} runs/s",
+        f"{target}×",
+        ours / client >= target,
+    )
 
-    with tempfile.TemporaryDirectory() as folder, temporary_server(durable=True) as server:
-        return {
-            "SQLite": compare_logging(folder),
-            "PostgreSQL": compare_logging(server.create_database("logging")),
-        }
 
-
-if __name__ == "__main__":
-    for database, rates in compare_on_both_databases().items():
-        print(f"{database}: {rates.ours:,.0f} runs/s, {rates.ratio:.0f} times {rates.client:.0f}")
+def rows(scratch: Path) -> Iterator[Row]:
+    yield _compare("SQLite", scratch / "logging", 50)
+    with temporary_server(durable=True) as server:
+        yield _compare("PostgreSQL", server.create_database("logging"), 20)

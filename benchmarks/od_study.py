@@ -1,35 +1,22 @@
-"""Times the whole Nantes O-D study beside scikit-learn's fits of its 24 forests.
+"""The whole Nantes O-D study beside scikit-learn's fits of its 24 forests."""
 
-Run `python -m benchmarks.od_study`.
-"""
-
-import argparse
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
-from benchmarks.forests import NANTES, load_nantes, plain_problem
+from benchmarks.forests import load_nantes, plain_problem
+from benchmarks.harness import NANTES, THREADS, Row, command
 from tracker.od.split import split_households
 from tracker.runner.od_forests import sweep_configurations
 from tracker.study.load import load_study
 from tracker.study.od import ODStudy
 
 STUDY = NANTES / "od.toml"
-
-
-def time_study(threads: int) -> float:
-    """Seconds of `tracker run` on a new store, from the interpreter's start to its exit."""
-    with tempfile.TemporaryDirectory() as store:
-        command = [sys.executable, "-m", "tracker", "run", str(STUDY), "--store", store]
-        started = time.perf_counter()
-        subprocess.run([*command, "--jobs", str(threads)], check=True, capture_output=True)
-        return time.perf_counter() - started
+PEER_TREES = 20
 
 
 def time_scikit_learn(trees: int, threads: int) -> Iterator[float]:
@@ -58,19 +45,13 @@ def time_scikit_learn(trees: int, threads: int) -> Iterator[float]:
         yield (time.perf_counter() - started) * tried.trees / trees
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trees", type=int, default=30, help="that scikit-learn really grows")
-    parser.add_argument("--threads", type=int, default=2)
-    options = parser.parse_args()
-    ours = time_study(options.threads)
-    theirs = list(time_scikit_learn(options.trees, options.threads))
-    print(f"The whole study: {ours:.0f} s")
-    print(
-        f"scikit-learn's {len(theirs)} fits, scaled up from {options.trees} trees each: "
-        f"{sum(theirs):.0f} s, {sum(theirs) / ours:.1f} times as long"
+def rows(scratch: Path) -> Iterator[Row]:
+    ours = command("run", STUDY, "--fresh", "--store", scratch / "store")
+    theirs = sum(time_scikit_learn(PEER_TREES, THREADS))
+    yield Row(
+        "The whole Nantes O-D study: 24 forests, 6 estimators",
+        f"{ours.seconds:.0f} s, {ours.peak_gb:.2f} GB",
+        f"scikit-learn, fitting only: {theirs:.0f} s, scaled up from {PEER_TREES} trees each",
+        "less than the peer",
+        ours.seconds < theirs,
     )
-
-
-if __name__ == "__main__":
-    main()

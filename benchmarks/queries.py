@@ -1,21 +1,16 @@
-"""How long the query commands take, beside MLflow and as the store grows.
-
-python -m benchmarks.queries
-"""
+"""How long the query commands take, beside MLflow and as the store grows."""
 
 import os
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import pandas as pd
 
-from benchmarks.logging_runs import fill_store
+from benchmarks.harness import Row, command, require_agreement, seconds
+from benchmarks.logging_runs import fill_store, time_writer
 from tracker.store.api import Store
 from tracker.store.database import Database
 from tracker.store.quiet_mlflow import quiet_mlflow
@@ -30,45 +25,29 @@ WHOLE_STORE = (
 )
 
 
-class PresenceTimes(NamedTuple):
-    """Seconds, within one process."""
-
-    ours: float
-    search_runs: float
-
-    @property
-    def ratio(self) -> float:
-        return self.search_runs / self.ours
-
-
-def quickest(action: Callable[[], object], repeats: int = 5) -> float:
-    """The least of several timings, in seconds."""
-    timings = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        action()
-        timings.append(time.perf_counter() - started)
-    return min(timings)
-
-
-def time_process(*arguments: str) -> float:
-    quiet = {**os.environ, "MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
-    command = [sys.executable, *arguments]
-    return quickest(partial(subprocess.run, command, env=quiet, capture_output=True, check=True))
-
-
-def time_mlflow_import() -> float:
-    return time_process("-c", "import mlflow")
-
-
-def time_commands(
-    location: str | Path, commands: Sequence[Sequence[str]] = ONE_SEARCH + WHOLE_STORE
-) -> dict[str, float]:
-    """Seconds for each command as a whole process. The store needs two searches or more."""
+def _time_commands(store: Path, commands: Sequence[Sequence[str]]) -> dict[str, float]:
+    """Seconds for each command as a whole process."""
     return {
-        " ".join(command): time_process("-m", "tracker", *command, "--store", str(location))
-        for command in commands
+        " ".join(each[:2] if each in ONE_SEARCH else each[:1]): command(
+            *each, "--store", store, repeats=5
+        ).seconds
+        for each in commands
     }
+
+
+def _beside_importing_mlflow(store: Path) -> Row:
+    quiet = {**os.environ, "MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+    line = [sys.executable, "-c", "import mlflow"]
+    limit = seconds(lambda: subprocess.run(line, env=quiet, check=True), repeats=5)
+    ours = _time_commands(store, ONE_SEARCH + WHOLE_STORE)
+    slowest = max(ours, key=ours.__getitem__)
+    return Row(
+        "Query commands on 100,000 selections",
+        f"{min(ours.values()):.2f} to {ours[slowest]:.2f} s (`{slowest}`)",
+        f"`import mlflow` {limit:.2f} s",
+        "less than the peer",
+        ours[slowest] < limit,
+    )
 
 
 def presence_through_mlflow(uri: str, optima: Sequence[str]) -> pd.Series:
@@ -81,8 +60,8 @@ def presence_through_mlflow(uri: str, optima: Sequence[str]) -> pd.Series:
     return variables.str.get_dummies(",").mean()
 
 
-def compare_presence(location: str | Path) -> PresenceTimes:
-    """Times both ways to Q(v), imports aside, and checks that they agree."""
+def _presence(location: Path) -> Row:
+    """Imports aside."""
     store = Store(location)
     optima = store.optima(by_start=True)["run_id"].tolist()
     with Database.open(location, write=False) as db, quiet_mlflow():
@@ -92,31 +71,26 @@ def compare_presence(location: str | Path) -> PresenceTimes:
         mlflow.MlflowClient(uri).search_experiments()
         started = time.perf_counter()
         theirs = presence_through_mlflow(uri, optima)
-        seconds = time.perf_counter() - started
-    ours = store.presence().set_index("variable")["q"]
-    if ours.sub(theirs, fill_value=0).abs().max() > 1e-12:
-        raise RuntimeError("The two ways to presence disagree.")
-    return PresenceTimes(quickest(store.presence), seconds)
+        limit = time.perf_counter() - started
+    gap = store.presence().set_index("variable")["q"].sub(theirs, fill_value=0).abs().max()
+    require_agreement("presence", gap, 0, 1e-12)
+    ours = seconds(store.presence, repeats=5)
+    peer = f"`mlflow.search_runs` {limit:.0f} s"
+    work = "`Store.presence` on 100,000 selections"
+    return Row(work, f"{ours:.3f} s: {limit / ours:,.0f}×", peer, "100×", limit / ours >= 100)
 
 
-def time_growth(
-    location: str | Path, sizes: Sequence[int] = (10_000, 1_000_000)
-) -> dict[int, dict[str, float]]:
-    """The commands on one search, timed as an empty store is filled to each size."""
-    timings, filled = {}, 0
-    for size in sizes:
-        fill_store(location, size - filled)
-        timings[size], filled = time_commands(location, ONE_SEARCH), size
-    return timings
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        fill_store(folder, 100_000)
-        for name, seconds in {
-            "import mlflow": time_mlflow_import(),
-            **time_commands(folder),
-        }.items():
-            print(f"{seconds:6.2f} s  {name}")
-        presence = compare_presence(folder)
-        print(f"presence: {presence.ours:.3f} s, {presence.ratio:.0f} times as fast as search_runs")
+def rows(scratch: Path) -> Iterator[Row]:
+    store = scratch / "growing"
+    fill_store(store, 10_000)
+    small, small_rate = _time_commands(store, ONE_SEARCH), time_writer(scratch / "empty")
+    fill_store(store, 90_000)
+    yield _beside_importing_mlflow(store)
+    yield _presence(store)
+    fill_store(store, 900_000)
+    large, rate = _time_commands(store, ONE_SEARCH), time_writer(store)
+    growth = max(large[name] / small[name] for name in small)
+    work = "Commands on one search, at 1,000,000 selections"
+    yield Row(work, f"at most {growth:.2f}× as long", "ours at 10,000", "under 2×", growth < 2)
+    peer, met = f"ours on an empty store: {small_rate:,.0f} runs/s", rate >= small_rate / 2
+    yield Row("Logging at 1,000,000 selections", f"{rate:,.0f} runs/s", peer, "half as fast", met)

@@ -6,6 +6,7 @@ import platform
 import re
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -70,9 +71,13 @@ def clear_replayed_rows(search_id: int) -> InOrder:
     return InOrder([delete(table).where(of_search(table, search_id)) for table in replayed])
 
 
+@cache
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
+
+
 def insert_search(connection: Connection, header: SearchHeader) -> Row[Any]:
-    versions = {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
-    documents = {"settings": header.settings, "facts": header.facts, "versions": versions}
+    documents = {"settings": header.settings, "facts": header.facts, "versions": _versions()}
     values = vars(header) | {name: json.dumps(dict(value)) for name, value in documents.items()}
     return connection.execute(
         insert(searches)

@@ -27,7 +27,7 @@ def stored_format(connection: Connection, backend: Backend) -> int | None:
     if found > FORMAT:
         raise StoreError(
             f"The store {backend.location} was written by a newer tracker (format {found}; this "
-            f"one reads up to {FORMAT}). Upgrade: pip install --upgrade luti-tracker"
+            f"one reads up to {FORMAT}). Install a newer tracker."
         )
     return found
 
@@ -80,7 +80,7 @@ def _check_columns(connection: Connection, backend: Backend) -> None:
             raise StoreError(
                 f"MLflow's table {table.name} in {backend.location} has changed in a way that "
                 f"this tracker does not know ({', '.join(sorted(changed))}). "
-                "Upgrade: pip install --upgrade luti-tracker"
+                "Install a newer tracker."
             )
 
 

@@ -30,7 +30,7 @@ class PostgresBackend:
             import psycopg
         except ImportError:
             raise StoreError(
-                "A PostgreSQL store needs its driver: pip install 'luti-tracker[postgres]'"
+                "A PostgreSQL store needs its driver: pip install 'psycopg[binary]'"
             ) from None
         password = url.query.get("password", url.password)
         public = url._replace(password=None).difference_update_query(["password", "sslpassword"])
