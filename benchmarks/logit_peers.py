@@ -27,7 +27,7 @@ class LongData(NamedTuple):
         return [f"x{at}" for at in range(self.design.shape[2])]
 
     def frame(self) -> pd.DataFrame:
-        cases, alternatives, width = self.design.shape
+        _, alternatives, width = self.design.shape
         frame = pd.DataFrame(self.design.reshape(-1, width), columns=self.names)
         frame["case"], frame["alt"] = np.divmod(np.arange(len(frame)), alternatives)
         frame["chosen"] = (frame["alt"] == np.repeat(self.chosen, alternatives)).astype(int)
