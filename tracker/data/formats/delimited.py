@@ -43,12 +43,12 @@ def read_delimited(name: str, data: bytes, reading: ReadingSettings) -> RawTable
 
 
 def _as_utf8(name: str, data: bytes, encoding: str | None) -> bytes:
-    if encoding is not None or not data.isascii():
-        try:
-            data = decode(data, name, encoding).encode()
-        except UnicodeError as error:
-            message = f"its encoding is unclear: {error}. Save it as UTF-8, or name the encoding."
-            raise FormatError(message, 'encoding = "cp1250"') from None
+    try:
+        text = decode(data, name) if encoding is None else data.decode(encoding)
+    except UnicodeError as error:
+        message = f"its encoding is unclear: {error}. Save it as UTF-8, or name the encoding."
+        raise FormatError(message, 'encoding = "cp1250"') from None
+    data = text.removeprefix("\ufeff").encode()
     if b"\0" in data[:1000]:
         message = "it is not a table in text, or is in an unusual encoding."
         raise FormatError(message, 'encoding = "utf-16-le"')
