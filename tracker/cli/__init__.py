@@ -5,6 +5,7 @@ import io
 import logging
 import os
 import sys
+import threading
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Annotated
@@ -22,6 +23,7 @@ COMMAND_MODULES: list[str] = [
     "queries",
     "outcomes",
     "matrices",
+    "predicting",
     "reporting",
     "managing",
 ]
@@ -72,6 +74,18 @@ class WarningHandler(logging.Handler):
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: 0 on success, 2 on a user's mistake, 130 on Ctrl-C."""
+    try:
+        _run(arguments)
+    except SystemExit as end:
+        # Python would wait for each abandoned worker thread to finish its forest or objective.
+        would_wait = sum(not thread.daemon for thread in threading.enumerate()) > 1
+        if would_wait and arguments is None and isinstance(end.code, int) and end.code:
+            sys.stderr.flush()
+            os._exit(end.code)
+        raise
+
+
+def _run(arguments: Sequence[str] | None) -> None:
     # At the usual threshold, a query spends much of its time collecting while it imports.
     gc.set_threshold(200_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
