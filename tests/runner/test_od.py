@@ -145,6 +145,14 @@ def test_the_stored_chain_has_no_pickles_and_predicts(finished):
     assert json.loads(str(arrays["coding"]))["levels"]["gender"] == ["female", "male"]
 
 
+def test_the_group_sums_stay_beside_the_chain_and_out_of_the_database(finished):
+    with np.load(next(finished.rglob("chain.npz"))) as file:
+        trips = file["group_sums"][:, 3].sum()
+    assert trips == pytest.approx(survey_of(small_study(segments="purpose")).weight.sum())
+    names = Store(finished).sql("SELECT DISTINCT name FROM tracker_arrays")["name"]
+    assert all(name == "zone_totals" or name.startswith("matrix") for name in names)
+
+
 def test_held_out_households_touch_nothing_that_is_scored(store_folder, monkeypatch):
     scored, score = [], od_matrices.score_matrices
     monkeypatch.setattr(

@@ -32,7 +32,7 @@ def group_sums(survey: Survey, seed: int) -> Floats:
     """The expanded trips of 100 random groups of households: all that intervals need.
 
     A row holds a group, a segment, a cell of the flattened matrix, and the trips there. It has no
-    household's id or attributes.
+    household's id or attributes, but in a sparse cell it is one respondent's trip and weight.
     """
     group = deal_households(survey, _GROUPS, np.random.default_rng(seed))
     shape = (_GROUPS, survey.n_segments, survey.n_zones**2)

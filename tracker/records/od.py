@@ -21,7 +21,7 @@ ESTIMATORS = ("survey", "gravity", "shrinkage", "vote", "forest", "pooled")
 DEFAULT_ESTIMATOR = "pooled"
 
 GROUP_SUMS = "group_sums"
-"""The name of the search's stored array from which intervals for flows are computed."""
+"""The array in `CHAIN_FILE` from which intervals for flows are computed."""
 
 ZONE_TOTALS = "zone_totals"
 """The name of a forest's stored array of shape (2, zones): observed, then predicted trips."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import astuple
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 
@@ -51,10 +51,9 @@ def log_matrices(
     )
     session.advance(_STAGE, 1, 3)
     chain = fit_chain(trips.survey, *configurations, threads)
-    _save_chain(chain, trips, log.artifact_folder() / FORESTS / CHAIN_FILE)
+    _save_chain(chain, trips, seed, log.artifact_folder() / FORESTS / CHAIN_FILE)
     refitted = estimate_matrices(trips.survey, configurations, seed, threads, chain)
     session.advance(_STAGE, 2, 3)
-    log.write(StoredArray(log.run_id, GROUP_SUMS, group_sums(trips.survey, seed)))
     logged = logged_matrices(log.database, log.search_id)
     for run in _matrix_runs(scores, split.test):
         if run.estimator not in logged:
@@ -64,8 +63,11 @@ def log_matrices(
     session.advance(_STAGE, 3, 3)
 
 
-def _save_chain(chain: Chain, trips: Trips, path: Path) -> None:
-    """The arrays, and under `coding` a JSON text that says how to code other travellers."""
+def _save_chain(chain: Chain, trips: Trips, seed: int, path: Path) -> None:
+    """The arrays, and under `coding` a JSON text that says how to code other travellers.
+
+    The group sums go here, not in the database: in a sparse cell, one is a household's own trip.
+    """
     survey = trips.survey
     coding = {
         "features": dict(zip(survey.feature_names, survey.feature_kinds, strict=True)),
@@ -73,12 +75,15 @@ def _save_chain(chain: Chain, trips: Trips, path: Path) -> None:
         "zones": survey.zones.labels,
         "segments": survey.segment_names,
     }
-    arrays: dict[str, Any] = {"coding": np.array(json.dumps(coding)), **chain.arrays()}
+    arrays = {"coding": np.array(json.dumps(coding)), GROUP_SUMS: group_sums(survey, seed)}
     path.parent.mkdir(exist_ok=True)
     for left_by_a_kill in path.parent.iterdir():
         left_by_a_kill.unlink()
-    with atomic_path(path) as draft:
-        np.savez(draft, allow_pickle=False, **arrays)
+    # As `np.savez_compressed`, whose level takes three times as long for nearly the same size.
+    with atomic_path(path) as draft, ZipFile(draft, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, values in {**arrays, **chain.arrays()}.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, values, allow_pickle=False)
 
 
 def _matrix_runs(scores: MatrixScores, test: Survey) -> Iterator[MatrixRun]:

@@ -21,7 +21,7 @@ class ForestKey(NamedTuple):
 
 def logged_forests(db: Database, search_id: int) -> dict[ForestKey, tuple[str, float]]:
     """Each forest's run id and out-of-bag score."""
-    statement = select(od.forests.c["run_id", "oob_score", *ForestKey._fields])
+    statement = select(*od.forests.c["run_id", "oob_score", *ForestKey._fields])
     return {
         ForestKey(*key): (run_id, _nan_for_null(score))
         for run_id, score, *key in db.rows(statement.filter_by(search_id=search_id))
@@ -30,7 +30,7 @@ def logged_forests(db: Database, search_id: int) -> dict[ForestKey, tuple[str, f
 
 def logged_matrices(db: Database, search_id: int) -> dict[str, tuple[str, float]]:
     """Each estimator's run id and held-out log-loss."""
-    statement = select(od.matrices.c["estimator", "run_id", "log_loss"])
+    statement = select(*od.matrices.c["estimator", "run_id", "log_loss"])
     rows = db.rows(statement.filter_by(search_id=search_id))
     return {estimator: (run_id, _nan_for_null(loss)) for estimator, run_id, loss in rows}
 
