@@ -132,6 +132,7 @@ def test_importance_names_the_added_features_too():
     importance = feature_importance(town(segments=2), configuration(features=("age",), leaf=10))
     assert list(importance) == ["age", "(segment)", "(origin)"]
     assert importance["(origin)"] > 0.1 > 0.03 > abs(importance["age"])
+    assert list(feature_importance(town(), configuration(features=(), leaf=10))) == ["(origin)"]
 
 
 def test_one_persons_trips_leak_on_nantes(shared_data):

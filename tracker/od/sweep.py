@@ -110,7 +110,10 @@ def feature_importance(
     """Out-of-bag permutation importance. Added features are named `(segment)` and so on."""
     rises = permutation_importance(prepare(train, configuration), configuration.growth, threads)
     names = [name for name, _ in _inputs(train, configuration)]
-    return dict(zip(names, rises.tolist(), strict=True))
+    importance = dict(zip(names, rises.tolist(), strict=True))
+    if train.n_segments == 1:
+        importance.pop("(segment)", None)
+    return importance
 
 
 def trees_to_settle(curve: Floats) -> int:

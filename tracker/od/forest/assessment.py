@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tracker.arrays import Flags, Floats, Ints
-from tracker.od.forest.coding import Codes, distinct_rows, encode
 from tracker.compiling import kernel
+from tracker.od.forest.coding import Codes, distinct_rows, encode
 from tracker.od.forest.threads import in_order
 from tracker.od.forest.training import Growth, Rows, Training
 from tracker.od.forest.tree import SKIPPED, Indices, Shares, Tree
@@ -123,7 +123,8 @@ def _error_rises(training: Training, growth: Growth, number: int) -> Floats | No
         return float(np.average(heaviest[tree.find_leaves(mixed)] != classes, weights=weights))
 
     features = map(slice, training.first_columns[:-1], training.first_columns[1:])
-    return np.array([error(columns) for columns in features]) - error(slice(0))
+    unshuffled = error(slice(0))
+    return np.array([error(columns) - unshuffled for columns in features])
 
 
 @kernel

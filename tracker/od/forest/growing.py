@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracker.arrays import Floats, Ints
-from tracker.od.forest.coding import Codes
 from tracker.compiling import kernel, part
+from tracker.od.forest.coding import Codes
 from tracker.od.forest.splitting import NO_SPLIT, Node, Size, best_split, make_node
 from tracker.od.forest.tree import COLUMN, LEFT, RIGHT, THRESHOLD, Indices, Leaves, Positions
 
@@ -75,8 +75,10 @@ def _grow(
     leaves: Leaves,
 ) -> int:
     """Returns the number of leaves, which is also that of splits."""
-    start, end, link, constant = 0, len(order), LEFT, np.int64(0)
-    n_splits, n_leaves, waiting = 1, np.int64(0), 0
+    # A literal 0 would have Numba compile each callee twice.
+    zero: int = np.int64(0)  # type: ignore[assignment]
+    start, end, link, constant = 0, len(order), LEFT, zero
+    n_splits, n_leaves, waiting = 1, zero, 0
     while True:
         rows = order[start:end]
         size = _load(bag, rows, node)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tracker.arrays import Floats, Ints
-from tracker.od.forest.coding import Codes, distinct_rows
 from tracker.compiling import kernel
+from tracker.od.forest.coding import Codes, distinct_rows
 from tracker.od.forest.tree import Indices
 
 _ITERATIONS = 8

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tracker.arrays import Floats, Ints
-from tracker.od.forest.coding import Codes
 from tracker.compiling import kernel, part
+from tracker.od.forest.coding import Codes
 from tracker.od.forest.tree import COLUMN, LEFT, RIGHT, THRESHOLD, Leaves, Positions, Shares, Tree
 
 
@@ -40,7 +40,7 @@ def _push(
     stack: Ints,
     flows: Floats,
 ) -> None:
-    node, start, end, first, last = np.int64(tree.splits[0, LEFT]), 0, len(rows), 0, len(origins)
+    node, start, end, first, last = int(tree.splits[0, LEFT]), 0, len(rows), 0, len(origins)
     waiting = 0
     while True:
         if start < end and first < last:

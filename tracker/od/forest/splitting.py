@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracker.arrays import Floats
-from tracker.od.forest.coding import Codes
 from tracker.compiling import part
+from tracker.od.forest.coding import Codes
 from tracker.od.forest.tree import Indices, Positions
 
 NO_SPLIT = -1.0

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracker.arrays import Flags
-from tracker.od.forest.coding import Codes
 from tracker.compiling import kernel
+from tracker.od.forest.coding import Codes
 
 Indices: TypeAlias = NDArray[np.int32]
 Positions: TypeAlias = NDArray[np.uint32]
@@ -71,5 +71,5 @@ def _descend(
                 row, child = batch[i], np.int32(nodes[i])
                 found[row] = ~child
                 batch[np.uint32(kept)], nodes[np.uint32(kept)] = row, child
-                kept += child >= 0
+                kept += int(child >= 0)
             active = kept
