@@ -82,7 +82,7 @@ def test_optima_on_other_data_have_their_own_table(tracker):
     printed = tracker("optima")
     assert "Searches 1, 2: aic" in printed.out
     assert "Search 3: aic" in printed.out
-    assert "+employment -jobs" in printed.out
+    assert "+employment +rent (2) -jobs -rent" in printed.out
     assert "cannot be compared" in printed.err
 
 

@@ -9,6 +9,7 @@ import pytest
 
 import tracker
 from tests.support.browser import browser_page  # noqa: F401
+from tests.support.od_studies import run_small, small_study
 from tests.support.records import header
 from tests.support.town import AWKWARD, STUDY_NAME, town_study
 from tracker.cli import main
@@ -69,6 +70,23 @@ def test_the_finding_comes_first_and_is_true(db, tmp_path):
     assert "These data are generated" in finding
 
 
+def test_an_edited_variable_is_named_as_the_difference(store_folder, tmp_path):
+    for jobs in ("log(1 + jobs)", "sqrt(jobs)"):
+        tracker.run(town_study({"jobs": jobs}, starts=1), store=store_folder, jobs=1)
+    text = report_on(store_folder, [], tmp_path)
+    assert "differs in jobs and jobs (2)." in text
+    assert "Of 2 candidate variables, every optimum holds 0, and 2 more are in some." in text
+
+
+def test_scores_on_samples_and_leaky_scores_say_so(store_folder, tmp_path):
+    tracker.run(town_study(starts=1, replications={"households": 0.8}), store=store_folder, jobs=1)
+    run_small(small_study(forest={"trees": 1, "resample": "trip"}), store_folder)
+    text = report_on(store_folder, [], tmp_path)
+    assert "those of sample 1 alone" in text
+    assert "Single trips were held out" in text
+    assert "after 1 tree and has not settled" in text
+
+
 def test_all_searches_are_reported_apart_with_one_warning(searched_store, tmp_path):
     output = tmp_path / "all.html"
     with pytest.raises(SystemExit, match="0"):
@@ -120,7 +138,7 @@ def test_a_single_fit_and_an_empty_winner(store_folder, tmp_path):
     tracker.fit(town_study(), "jobs", store=store_folder)
     tracker.run(town_study({"cars_noise": "cars * noise"}, max_p=1e-9), store=store_folder, jobs=1)
     text = report_on(store_folder, [1], tmp_path)
-    assert "jobs (attracts)" in text
+    assert "jobs (more attracts)" in text
     assert "optimistic" not in text
     assert "has 0 variables" in report_on(store_folder, [2], tmp_path)
 

@@ -14,7 +14,7 @@ from tracker.cli.options import (
     SearchesArgument,
     StoreOption,
 )
-from tracker.cli.output import footnote, print_table, print_title, remark
+from tracker.cli.output import filled_columns, footnote, print_table, print_title, remark
 from tracker.cli.queries import APART, draw, reading, with_short_ids
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ MEANINGS = {
     "inclusion": "inclusion is the share of resamples that chose it.",
     "stable": "stable is the share of its optima in which it has that sign.",
     "drop_cost": "drop_cost is the rise in the objective when the best model loses it.",
+    "in": "in is the search whose best model and objective that is.",
 }
 
 
@@ -36,15 +37,19 @@ def print_presence(pooled: pd.DataFrame, pairs: pd.DataFrame) -> None:
     # A name that stood for different values is told apart by its searches.
     repeated = table["variable"].duplicated(keep=False)
     table.loc[repeated, "variable"] += " in " + table.loc[repeated, "searches"]
-    figures = ["q", "inclusion", "sign", "stable", "median", "drop_cost", "forced"]
-    print_table(table, Format.table, ["variable", *figures])
+    # Costs from different searches may be in different units.
+    if table["drop_cost_search"].nunique() > 1:
+        table["in"] = table["drop_cost_search"]
+    figures = ["q", "inclusion", "sign", "stable", "median", "drop_cost", "in", "forced"]
+    shown = filled_columns(table, ["variable", *figures])
+    print_table(shown, Format.table)
     if len(each) > 1:
         print_title("Q in each search (blank: not a candidate with these values)")
         print_table(table, Format.table, ["variable", *each])
     if not pairs.empty:
         print_title("Variables that stand in for each other")
         print_table(pairs, Format.table)
-    footnote(*(text for column, text in MEANINGS.items() if table[column].notna().any()))
+    footnote(*(text for column, text in MEANINGS.items() if column in shown))
 
 
 def presence(
@@ -104,14 +109,14 @@ def print_ranking(group: pd.DataFrame, first: bool) -> None:
     columns = ["rank", "run_id", "objective", "delta", "starts", "start_mix", "end_mix"]
     print_table(with_mix_text(group), Format.table, columns + ["searches"] * (len(searches) > 1))
 
-    winner = set(names_in(best["variables"]))
+    winner = set(names_in(best["marked_variables"]))
     changes = [
         [f"+{name}" for name in sorted(own - winner)]
         + [f"-{name}" for name in sorted(winner - own)]
-        for own in (set(names_in(variables)) for variables in group["variables"].iloc[1:])
+        for own in (set(names_in(variables)) for variables in group["marked_variables"].iloc[1:])
     ]
     texts = [", ".join(sorted(winner)) or "(none)"]
-    texts += [" ".join(change) or "the same names, with other values" for change in changes]
+    texts += [" ".join(change) or "only in its size or a fixed coefficient" for change in changes]
     print_title("The best one's variables" + ", and how the others differ" * bool(changes))
     print_table(group.assign(variables=texts), Format.table, ["rank", "variables"])
 
@@ -144,6 +149,8 @@ def optima(
             remark(NO_OPTIMA)
         elif format == Format.table:
             hint = "A mix counts zone/household/pair variables. `tracker show RUN` gives a model."
+            if not by_start and (found["marked_variables"] != found["variables"]).any():
+                hint += " (2) marks a name that stands for other values than in a better optimum."
             footnote(hint, *[OPTIMISM] * bool(found["aic"].notna().any()))
         if not by_start and found["group"].nunique() > 1:
             footnote(APART)

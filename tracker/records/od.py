@@ -20,6 +20,11 @@ ForestStage = Literal["selection", "sweep"]
 ESTIMATORS = ("survey", "gravity", "shrinkage", "vote", "forest", "pooled")
 DEFAULT_ESTIMATOR = "pooled"
 
+LEAKY = (
+    "Single trips were held out, not households. Where a person made several trips, these scores "
+    "are better than new households would give."
+)
+
 GROUP_SUMS = "group_sums"
 """The array in `CHAIN_FILE` from which intervals for flows are computed."""
 

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from tracker.errors import StoreError
+from tracker.records.od import LEAKY
 from tracker.report.blocks import RUN, Chapter, Topic, in_words, table
 from tracker.report.charts.parts import counted
 from tracker.report.pictures import matrix_charts, oob_charts
@@ -98,6 +99,8 @@ def _matrix_findings(scores: pd.DataFrame, facts: Mapping[str, Any]) -> Iterator
         for sentence, which in verdicts.items()
         if which.any()
     )
+    if facts["resample"] == "trip":
+        yield LEAKY
     if pd.notna(default["mean_distance"]):
         yield (
             f"Its mean trip length is {default['mean_distance']:,.2f}, against "
@@ -116,12 +119,17 @@ def _forest_findings(forests: pd.DataFrame) -> Iterator[str]:
         forests["chosen"].astype(bool) & forests["model"].isin(["origin", "destination"])
     ]
     for forest in chain.to_dict("records"):
-        if pd.notna(forest["oob_error"]):
-            yield (
-                f"The chosen {forest['model']} forest tries s = {forest['features_per_split']} "
-                "features "
-                f"per split, with leaves of at least {forest['min_leaf']}. Its out-of-bag error "
-                "settles "
-                f"at {forest['oob_error']:.1%} after {forest['trees_to_settle']:.0f} of "
-                f"{counted(forest['trees'], 'tree')}."
-            )
+        if pd.isna(forest["oob_error"]):
+            continue
+        error, trees = f"{forest['oob_error']:.1%}", counted(forest["trees"], "tree")
+        # Any curve is close to its last value just before its end.
+        course = (
+            f"settles at {error} after {forest['trees_to_settle']:.0f} of {trees}"
+            if forest["trees_to_settle"] <= 0.8 * forest["trees"]
+            else f"is {error} after {trees} and has not settled, so more may help"
+        )
+        yield (
+            f"The chosen {forest['model']} forest has s = {forest['features_per_split']} (features "
+            f"tried per split) and leaves of at least {forest['min_leaf']}. Its out-of-bag error "
+            f"{course}."
+        )

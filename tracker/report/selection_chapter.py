@@ -54,7 +54,7 @@ OPTIMA = {
     "delta": ("Above the best", ",.4g"),
     "starts": ("Starts", "d"),
     "searches": ("Searches", NAMES),
-    "variables": ("Variables", NAMES),
+    "marked_variables": ("Variables", NAMES),
 }
 
 
@@ -116,10 +116,15 @@ def _model_findings(search: Row[Any], model: Row[Any], coefficients: pd.DataFram
         f"{counted(facts['alternatives'], 'alternative')} has "
         f"{counted(model.n_variables, 'variable')}.{score}"
     )
+    if model.draw > 0:
+        yield (
+            "The search ran on samples, so that score is a mean over them, and the coefficients "
+            f"are those of sample {model.draw} alone. “tracker fit” estimates them on all the data."
+        )
     strength = (coefficients["estimate"] / coefficients["std_error"]).dropna()
     strongest = coefficients.loc[strength.abs().nlargest(4).index]
     effects = [
-        f"{term} ({'attracts' if estimate > 0 else 'deters'})"
+        f"{term} (more {'attracts' if estimate > 0 else 'deters'})"
         for term, estimate in strongest[["term", "estimate"]].to_numpy()
     ]
     if effects:
@@ -159,17 +164,17 @@ def _optima_findings(
 ) -> Iterator[str]:
     starts, best = ends["starts"].sum(), ends.iloc[0]
     if len(ends) > 1:
-        second = ends.iloc[1]
-        differing = sorted({*names_in(best["variables"])} ^ {*names_in(second["variables"])})
+        second, held = ends.iloc[1], [set(names_in(names)) for names in ends["marked_variables"]]
+        differing = sorted(held[0] ^ held[1])
         yield (
             f"{best['starts']} of {starts} starts reached the best optimum. The next is "
             f"{second['delta']:,.3g} behind in {objective_label(best['objective_name'])}"
             + (f" and differs in {in_words(differing)}." if differing else ".")
         )
-        always, never = (shares["q"] == 1).sum(), (shares["q"] == 0).sum()
+        always, ever = len(set.intersection(*held)), len(set.union(*held))
         yield (
             f"Of {counted(len(shares), 'candidate variable')}, every optimum holds {always}, and "
-            f"{len(shares) - always - never} more are in some."
+            f"{ever - always} more are in some."
         )
     elif starts > 1:
         yield (

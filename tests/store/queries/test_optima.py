@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.history import model, write_search
+from tracker.cli import main
 from tracker.store.api import Store
 from tracker.store.database import Database
 
@@ -14,6 +15,14 @@ def test_optima_are_ranked_across_searches(history):
         [4, 12.0, 2, "1,2", "area,jobs"],
     ]
     assert found["n_parameters"].tolist() == [3, 3, 3, 3]
+
+
+def test_a_name_with_other_values_is_marked(history, capsys):
+    marked = history.store.optima(1, 2)["marked_variables"].tolist()
+    assert marked[:2] == ["commute,jobs,rent", "commute,jobs,rent (2)"]
+    with pytest.raises(SystemExit):
+        main(["optima", "1", "2", "--store", history.location])
+    assert "+rent (2) -rent" in capsys.readouterr().out
 
 
 def test_the_mix_at_the_start_is_a_mean_over_the_starts_that_arrived(history):

@@ -97,6 +97,8 @@ def test_stand_ins_count_swaps_and_additions_that_pruned(history):
         (0.6, 0, {1}, {2}, True),
         (0.1, 0, {1}, {2}, False),
         (0.1, 1, {1}, set(), False),
+        (0.1, 1, {1}, {2}, False),
+        (0.9, 3, {1, 2, 3}, {1, 2}, False),
         (None, 1, {1}, {2}, True),
     ],
 )

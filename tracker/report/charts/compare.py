@@ -65,7 +65,9 @@ def compare_chart(sections: dict[str, pd.DataFrame], coefficients: pd.DataFrame)
     summary = sections["summary"].set_index("item").T
     charts = []
     for _, group in summary.groupby("group"):
-        note = f"{', '.join(dict.fromkeys(group['study']))}: data {group['data_hash'].iloc[0][:8]}."
+        note = (
+            f"{', '.join(dict.fromkeys(group['study']))}: data {group['data_hash'].iloc[0][-8:]}."
+        )
         if summary["group"].nunique() > 1:
             note += " Scores in other panels cannot be compared with these."
         panels = [

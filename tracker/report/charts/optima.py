@@ -17,7 +17,7 @@ def optima_chart(optima: pd.DataFrame, candidates: pd.DataFrame, searches: pd.Da
     kinds = dict(zip(candidates["variable"], candidates["kind"], strict=True))
     shown = optima.head(MOST_OPTIMA)
     shown = shown.assign(
-        run=shown["run_id"].str[-8:], variables=shown["variables"].str.replace(",", ", ")
+        run=shown["run_id"].str[-8:], variables=shown["marked_variables"].str.replace(",", ", ")
     )
     grid, hidden = _membership(optima.head(MOST_OPTIMA), kinds)
     title = heading(
@@ -81,10 +81,13 @@ def _mix(optima: pd.DataFrame) -> Chart:
 
 def _membership(optima: pd.DataFrame, kinds: dict[str, str]) -> tuple[Chart | None, int]:
     """A grid of optima by variables, and how many variables it leaves out."""
-    held = dict(zip(optima["rank"].tolist(), map(names_in, optima["variables"]), strict=True))
+    held = dict(
+        zip(optima["rank"].tolist(), map(names_in, optima["marked_variables"]), strict=True)
+    )
     counts = Counter(name for names in held.values() for name in names)
     if not counts:
         return None, 0
+    kinds = {name: kinds[name.partition(" ")[0]] for name in counts}
     telling = sorted(counts, key=lambda name: abs(counts[name] - len(held) / 2))[:MOST_VARIABLES]
     columns = sorted(telling, key=lambda name: (-counts[name], kinds[name], name))
     cells = pd.DataFrame(

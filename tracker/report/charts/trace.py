@@ -103,7 +103,7 @@ def _along_starts(
     return {
         "title": heading(
             f"The {parts.objective_label(name)} along each start",
-            f"{parts.searches_label(searches)}. Each dot is an improvement. {SCALE_NOTE}",
+            f"{parts.searches_label(searches)}. Each dot is a change. {SCALE_NOTE}",
             f"{len(drawn)} of {len(ranked)} starts are drawn, evenly from best to worst."
             if len(drawn) < len(ranked)
             else "",

@@ -22,7 +22,8 @@ START_KINDS = [f"start_{kind}" for kind in KINDS]
 FIGURES = ["n_parameters", "log_likelihood", "aic", "bic"]
 RANKED = [
     *("group", "rank", "objective", "delta", "starts", "searches", "search_id", "run_id"),
-    *("variables", "n_variables", *FIGURES, *KINDS, *START_KINDS, "objective_name", "data_hash"),
+    *("variables", "marked_variables", "n_variables", *FIGURES, *KINDS, *START_KINDS),
+    *("objective_name", "data_hash"),
 ]
 
 
@@ -32,6 +33,15 @@ def names_in(variables: str | None) -> list[str]:
 
 def joined(items: Iterable[object]) -> str:
     return ",".join(map(str, items))
+
+
+def version_marks(variables: Iterable[tuple[str, str]]) -> dict[tuple[str, str], str]:
+    """Tells apart variables of one name and different hashes of values: "", " (2)", " (3)"."""
+    marks, seen = {}, Counter[str]()
+    for name, values_hash in dict.fromkeys(variables):
+        seen[name] += 1
+        marks[name, values_hash] = f" ({seen[name]})" if seen[name] > 1 else ""
+    return marks
 
 
 @dataclass(frozen=True)
@@ -67,6 +77,8 @@ def why_no_optima(search: pd.Series) -> str:
         return f"Search {number} selected no variables. Use `tracker show {number}`."
     if search["status"] == "finished":
         return f"Search {number} has no optima left: their runs were deleted in MLflow."
+    if search["status"] == "failed":
+        return f"Search {number} failed and has no optima. `tracker show {number}` says why."
     return f"Search {number} is {search['status']} and has no optima yet. Let it run to its end."
 
 
@@ -130,6 +142,16 @@ def score_levels(objectives: pd.Series) -> pd.Series:
     return objectives.map(levels)
 
 
+def marked_variables(ranked: pd.DataFrame) -> list[str]:
+    """Each optimum's names, marked where a better optimum had other values under that name."""
+    held = [
+        list(zip(names_in(names), names_in(hashes), strict=True))
+        for names, hashes in ranked[["variables", "values"]].to_numpy()
+    ]
+    marks = version_marks(variable for variables in held for variable in variables)
+    return [joined(variable[0] + marks[variable] for variable in variables) for variables in held]
+
+
 def optima(db: Database, refs: Sequence[Reference] = ()) -> pd.DataFrame:
     """Distinct optima, ranked within each group of searches on the same data and objective."""
     outcomes = read_outcomes(db, refs)
@@ -154,4 +176,5 @@ def optima(db: Database, refs: Sequence[Reference] = ()) -> pd.DataFrame:
     ranked["rank"] = groups.cumcount() + 1
     delta = ranked["objective"] - groups["objective"].transform("first")
     ranked["delta"] = delta.where(ranked["level"] > 1, 0.0)
+    ranked["marked_variables"] = [text for _, group in groups for text in marked_variables(group)]
     return ranked[RANKED]

@@ -54,12 +54,16 @@ def start_sets(outcomes: Outcomes) -> tuple[dict[Variable, set[int]], dict[Varia
 
 
 def stand_in(correlation: float | None, swaps: int, one: set[int], other: set[int]) -> bool:
-    """The less alike two variables are, the more the search must show that they compete."""
-    likeness = abs(correlation or 0.0)
+    """The less alike two variables are, the more the search must show that they compete.
+
+    A forest's features have no correlation. For a logit's, a stalled start would pair anything.
+    """
     exclusive = bool(one and other) and one.isdisjoint(other)
-    if likeness >= STRONG:
-        return one != other
-    return (swaps > 0) + exclusive + (likeness >= RELATED and one != other) >= 2
+    if correlation is None:
+        return swaps > 0 and exclusive
+    if len(one ^ other) <= len(one & other) or abs(correlation) < RELATED:
+        return False
+    return abs(correlation) >= STRONG or swaps > 0 or exclusive
 
 
 def stand_in_pairs(db: Database, outcomes: Outcomes) -> pd.DataFrame:
@@ -73,11 +77,14 @@ def stand_in_pairs(db: Database, outcomes: Outcomes) -> pd.DataFrame:
     stored = select(correlations).where(correlations.c.search_id.in_(outcomes.search_ids))
     for row in db.rows(stored):
         likeness[pair(row.search_id, row.variable, row.other)].append(row.correlation)
-    swaps = Counter(pair(*swap) for swap in swaps_made(db, outcomes.search_ids))
+    made = list(swaps_made(db, outcomes.search_ids))
+    swaps = Counter(pair(*swap) for swap in made)
     offered, kept = start_sets(outcomes)
+    forests = outcomes.searches.loc[outcomes.searches["kind"] == "od", "search_id"].tolist()
+    unmeasured = {pair(*swap) for swap in made if swap[0] in forests}
 
     rows = []
-    for one, other in sorted({*likeness, *swaps}):
+    for one, other in sorted({*likeness, *unmeasured}):
         correlation = fmean(likeness[one, other]) if likeness[one, other] else None
         first, second = kept[one] & offered[other], kept[other] & offered[one]
         if stand_in(correlation, swaps[one, other], first, second):
