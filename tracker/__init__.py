@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from tracker.runner.api import fit, run
     from tracker.runner.check import check
     from tracker.runner.demo import demo
+    from tracker.runner.prediction import predict
     from tracker.runner.reproduce import reproduce
     from tracker.store.api import Store
 
@@ -33,6 +34,7 @@ _HOMES = {
     "generate_region": "data.region",
     "generate_travel_survey": "data.travel",
     "init": "drafting",
+    "predict": "runner.prediction",
     "reproduce": "runner.reproduce",
     "run": "runner.api",
 }
@@ -50,6 +52,7 @@ __all__ = [
     "generate_region",
     "generate_travel_survey",
     "init",
+    "predict",
     "reproduce",
     "run",
 ]

@@ -15,7 +15,14 @@ from tracker.cli.options import (
     SearchesArgument,
     StoreOption,
 )
-from tracker.cli.output import filled_columns, print_sections, print_table, print_title, remark
+from tracker.cli.output import (
+    filled_columns,
+    print_object,
+    print_sections,
+    print_table,
+    print_title,
+    remark,
+)
 from tracker.cli.queries import draw, reading
 
 if TYPE_CHECKING:
@@ -112,9 +119,19 @@ def matrix(
 ) -> None:
     """Held-out scores of each estimator, and its matrix as a file."""
     from tracker.report.matrix_files import write_matrix
+    from tracker.store.lookup import find_search
     from tracker.store.queries import od
+    from tracker.store.queries.predictions import prediction_figures
 
     with reading(store) as db:
+        if find_search(db, search).kind == "prediction":
+            flows = od.stored_matrix(db, search, estimator, segment)
+            print_object(prediction_figures(db, search), format)
+            if output is not None:
+                write_matrix(flows, output)
+                remark(f"Wrote {output}: {flows.total.sum():,.0f} predicted trips.")
+            draw(db, "predict", [search], plot)
+            return
         od.estimator_run(db, search, estimator)
         scores = od.matrix_scores(db, search, segment, by_segment)
         if output is not None:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 SectionOption = Annotated[
     str | None, typer.Option("--section", metavar="NAME", help="Print one of the tables alone.")
 ]
+ZONES_SHOWN = 10
 APART = "The groups differ in data or objective, so their scores cannot be compared."
 # What the table form leaves out of a section. CSV and JSON hold everything.
 BRIEF = {
@@ -122,6 +123,11 @@ def show(
     if section is None and format == Format.json:
         print_object(description, format)
     elif section is None and format == Format.table:
+        for title in sections.keys() & {"zones", "constants"}:
+            if (count := len(sections[title])) > ZONES_SHOWN:
+                sections[title] = sections[title].head(ZONES_SHOWN)
+                names = {title: f"{title} ({ZONES_SHOWN} of {count:,}; see --section {title})"}
+                sections = {names.get(name, name): frame for name, frame in sections.items()}
         print_sections({title: brief(title, frame) for title, frame in sections.items()}, format)
     else:
         print_chosen(sections, section, format)
@@ -176,6 +182,11 @@ def readable(sections: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
         tables["coefficients"] = (estimates + errors).reset_index(names="estimate (std. error)")
         tables["overlap"] = tables["overlap"].drop(columns=["only_first", "only_second"])
         tables["tests"] = tables["tests"].dropna(axis="columns", how="all")
+    if "zones" in tables:
+        zones = tables.pop("zones").nlargest(ZONES_SHOWN, "range").round(1)
+        tables["zones that differ most (--section zones has all)"] = zones
+        figures = tables["predictions"]
+        tables["predictions"] = figures[figures["item"] != "model_run_id"]
     return tables
 
 

@@ -33,6 +33,11 @@ def match_labels(labels: pd.Categorical, known: Sequence[str]) -> Ints:
     return matched
 
 
+def positions(labels: Sequence[str], known: Sequence[str]) -> Ints:
+    """`match_labels` for a plain list of ids."""
+    return match_labels(pd.Categorical(pd.array(list(labels), dtype="str")), known)
+
+
 def unique_labels(table: "Table", column: str, problems: Problems) -> tuple[str, ...]:
     """The ids of a key column, one per row. Blank and repeated ids are errors in `problems`."""
     labels = table.labels(column)

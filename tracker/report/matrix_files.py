@@ -36,6 +36,8 @@ def _write_omx(matrix: StoredMatrix, path: Path) -> None:
         for name, segment in zip(_omx_names(matrix.segments), matrix.segments, strict=True):
             attributes = {"estimator": matrix.estimator, "segment": segment}
             file.create_matrix(name, obj=matrix.segments[segment], attrs=attributes)
+        for name, bound in matrix.bounds.items():
+            file.create_matrix(name, obj=bound)
         file.create_mapping("zone", _omx_zones(matrix.zones.labels))
 
 
@@ -56,7 +58,7 @@ def _omx_zones(labels: Sequence[str]) -> NDArray[Any]:
 
 
 _WRITERS: dict[str, Callable[[StoredMatrix, Path], None]] = {
-    ".csv": lambda matrix, path: write_csv(matrix.frame(), path),
+    ".csv": lambda matrix, path: write_csv(matrix.frame(), path, ids=("origin", "destination")),
     ".parquet": lambda matrix, path: matrix.frame().to_parquet(path, index=False),
     ".omx": _write_omx,
 }

@@ -13,6 +13,7 @@ from tracker.report.blocks import Chapter, Table, Topic, table
 from tracker.report.charts.parts import POINTS, counted, searches_label
 from tracker.report.od_chapter import describe_od
 from tracker.report.pictures import comparable
+from tracker.report.prediction_chapter import RECIPE, describe_predictions
 from tracker.report.render import render_page
 from tracker.report.selection_chapter import describe_selection
 from tracker.store.database import Database
@@ -24,7 +25,11 @@ from tracker.store.queries.sections import flatten
 MOST_CHAPTERS = 8
 """With `POINTS` shared among them, this keeps the page under 5 MB."""
 
-DESCRIBERS = {"selection": describe_selection, "od": describe_od}
+DESCRIBERS = {
+    "selection": describe_selection,
+    "od": describe_od,
+    "prediction": describe_predictions,
+}
 SEARCHES = {
     "search_id": ("Search", "d"),
     "study": ("Study", ""),
@@ -67,11 +72,10 @@ def write_report(db: Database, refs: Sequence[Reference], path: str | Path) -> P
 
 def build_report(db: Database, refs: Sequence[Reference]) -> Report:
     searches = chosen_searches(db, refs)
-    searches = searches[searches["kind"].isin(list(DESCRIBERS))]
     if searches.empty:
         raise StoreError(
-            f"There is no search to report on in {db.location}. Run a study, or name a selection "
-            "or O-D search from `tracker list`."
+            f"There is no search to report on in {db.location}. Run a study, or name a search "
+            "from `tracker list`."
         )
     groups = sorted(comparable(searches), key=lambda group: group["search_id"].max())
     older, latest = groups[:-MOST_CHAPTERS], groups[-MOST_CHAPTERS:]
@@ -101,9 +105,8 @@ def _chapter(db: Database, searches: pd.DataFrame, points: int) -> Chapter:
         *_pairs("Its data", flatten(facts) | hashes),
         *_pairs("Software versions", json.loads(row.versions)),
     ]
-    chapter.topics.append(
-        Topic("How to reproduce it", _recipe(row.search_id, row.seed, row.folder), tables=tables)
-    )
+    recipe = RECIPE if row.kind == "prediction" else _recipe(row.search_id, row.seed, row.folder)
+    chapter.topics.append(Topic("How to reproduce it", recipe, tables=tables))
     return chapter
 
 

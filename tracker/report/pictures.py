@@ -1,6 +1,7 @@
 """The picture behind each command's `--plot`."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,13 @@ from tracker.report.charts.forests import oob_chart, totals_chart
 from tracker.report.charts.matrices import lengths_chart, map_chart, scores_chart
 from tracker.report.charts.optima import optima_chart
 from tracker.report.charts.parts import POINTS, Chart
+from tracker.report.charts.predictions import counts_chart, observed_chart, zone_chart
 from tracker.report.charts.presence import presence_chart
 from tracker.report.charts.trace import size_chart, trace_charts
 from tracker.report.render import picture_suffix, write_chart
 from tracker.store.database import Database
-from tracker.store.lookup import Reference, find_search
-from tracker.store.queries import od
+from tracker.store.lookup import Reference, find_search, stored_zones
+from tracker.store.queries import od, predictions
 from tracker.store.queries.optima import optima, read_outcomes
 from tracker.store.queries.presence import presence
 from tracker.store.queries.searches import COMPARABLE, chosen_searches
@@ -79,7 +81,41 @@ def search_charts(
 def compare_charts(db: Database, refs: References) -> list[Chart]:
     from tracker.store.queries.compare import compare, compared_coefficients  # Slow to import.
 
-    return compare_chart(compare(db, refs), compared_coefficients(db, refs))
+    charts = compare_chart(compare(db, refs), compared_coefficients(db, refs))
+    found = [search for ref in refs if (search := find_search(db, ref)).kind == "prediction"]
+    return charts + [_difference_chart(db, found[0], other) for other in found[1:]]
+
+
+def _difference_chart(db: Database, first: Any, other: Any) -> Chart:
+    ids = {"base": first.search_id, "predicted": other.search_id}
+    rows = predictions.zones_side_by_side(db, ids).fillna(0)
+    rows["change"] = rows["predicted"] - rows["base"]
+    title = f"Search {other.search_id} against search {first.search_id}"
+    unit = predictions.counted_unit(db, other.search_id)
+    subject = f"{parts.capitalised(unit)}: {other.study} less {first.study}"
+    return zone_chart(rows, stored_zones(db, other.search_id), title, subject, POINTS)
+
+
+def prediction_charts(db: Database, refs: References, points: int = POINTS) -> list[Chart]:
+    (ref,) = refs
+    found, subject = (
+        predictions.prediction_of(db, ref),
+        parts.searches_label(chosen_searches(db, refs)),
+    )
+    rows, zones = predictions.predicted_zones(db, ref, False), stored_zones(db, found.search_id)
+    unit, counts = predictions.counted_unit(db, ref), predictions.count_table(db, ref)
+    charts = [] if counts.empty else [counts_chart(counts, subject)]
+    if "observed" in rows and found.target_gap is None:
+        charts.append(observed_chart(rows, unit, subject, points))
+    if "change" in rows:
+        charts.insert(0, zone_chart(rows, zones, f"The change in {unit}", subject, points))
+    if found.estimator is not None and zones.coordinates is not None:
+        name = "predicted" if "change" in rows else found.estimator
+        matrix = replace(od.stored_matrix(db, ref), estimator=name)
+        charts.append(map_chart(matrix, zones.coordinates, subject))
+    elif "change" not in rows:
+        charts.append(zone_chart(rows, zones, f"Predicted {unit}", subject, points))
+    return charts
 
 
 def oob_charts(db: Database, refs: References, points: int = POINTS) -> list[Chart]:
@@ -117,4 +153,5 @@ PICTURES: dict[str, Callable[..., list[Chart]]] = {
     "compare": compare_charts,
     "oob": oob_charts,
     "matrix": matrix_charts,
+    "predict": prediction_charts,
 }

@@ -50,10 +50,7 @@ def _segments(survey: Survey) -> list[Segment]:
 
 
 def _header(study: ODStudy, trips: Trips, test: Survey, note: str | None) -> SearchHeader:
-    survey, settings = trips.survey, study.settings()
-    inputs = (survey.features, survey.feature_kinds, trips.levels, survey.segment_names)
-    places = (survey.zones.coordinates, survey.distance)
-    inputs_hash = digest(trips.data_hash, inputs, survey.segment, places)
+    survey, settings, inputs_hash = trips.survey, study.settings(), trips.inputs_hash
     return SearchHeader(
         study=study.name,
         kind="od",

@@ -129,6 +129,12 @@ class Store:
 
         write_matrix(self._read(od.stored_matrix, search, estimator, segment), Path(output))
 
+    def prediction(self, search: Reference) -> pd.DataFrame:
+        """The table that `tracker predict` wrote."""
+        from tracker.report.prediction_files import prediction_table
+
+        return self._read(prediction_table, search)
+
     def sql(self, statement: str) -> pd.DataFrame:
         """The rows of one SELECT. It cannot write."""
         return self._read(run_sql, statement)

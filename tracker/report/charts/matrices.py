@@ -111,13 +111,7 @@ def map_chart(matrix: StoredMatrix, coordinates: Floats, subject: str) -> Chart:
         departures=matrix.total.sum(axis=1).round(1),
         within=matrix.total.diagonal().round(1),
     )
-    whole = _square(coordinates)
-    windows = [whole]
-    if len(flows) >= 20:
-        centre = np.median(np.vstack(ends), axis=0)
-        reach = np.quantile(np.abs(np.vstack(ends) - centre).max(axis=1), 0.5)
-        if 0 < reach < (whole[1, 0] - whole[0, 0]) / 5:
-            windows.append(np.array([centre - 1.2 * reach, centre + 1.2 * reach]))
+    windows = map_windows(coordinates, np.vstack(ends))
     panels = [
         _map_panel(flows, zones, window, windows[place + 1 :])
         for place, window in enumerate(windows)
@@ -137,6 +131,17 @@ def map_chart(matrix: StoredMatrix, coordinates: Floats, subject: str) -> Chart:
     }
 
 
+def map_windows(points: Floats, busy: Floats) -> list[Floats]:
+    """A square around the points and, if the `busy` ones crowd together, one around those."""
+    whole = _square(points)
+    if len(busy) >= 40:
+        centre = np.median(busy, axis=0)
+        reach = np.quantile(np.abs(busy - centre).max(axis=1), 0.5)
+        if 0 < reach < (whole[1, 0] - whole[0, 0]) / 5:
+            return [whole, np.array([centre - 1.2 * reach, centre + 1.2 * reach])]
+    return [whole]
+
+
 def _square(points: Floats) -> Floats:
     """The lower left and upper right corners of a square around the points."""
     low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
@@ -144,10 +149,8 @@ def _square(points: Floats) -> Floats:
     return np.array([(low + high) / 2 - reach, (low + high) / 2 + reach])
 
 
-def _map_panel(
-    flows: pd.DataFrame, zones: pd.DataFrame, window: Floats, insets: list[Floats]
-) -> Chart:
-    place = {
+def map_axes(window: Floats) -> Chart:
+    return {
         axis: number(
             axis,
             axis,
@@ -156,7 +159,27 @@ def _map_panel(
         )
         for side, axis in enumerate("xy")
     }
-    span = {**place, "x2": {"field": "x2"}, "y2": {"field": "y2"}}
+
+
+def _span(window: Floats) -> Chart:
+    return {**map_axes(window), "x2": {"field": "x2"}, "y2": {"field": "y2"}}
+
+
+def map_frame(layers: list[Chart], window: Floats, insets: list[Floats]) -> Chart:
+    """One panel, with a box around each part that another panel enlarges."""
+    boxes = pd.DataFrame([inset.ravel() for inset in insets], columns=["x", "y", "x2", "y2"])
+    box = mark("rect", _span(window), data(boxes), filled=False, stroke=parts.RED, strokeWidth=1)
+    return {
+        "layer": [*layers, box],
+        "width": MAP_SIDE,
+        "height": MAP_SIDE,
+        "view": {"stroke": parts.PALE},
+    }
+
+
+def _map_panel(
+    flows: pd.DataFrame, zones: pd.DataFrame, window: Floats, insets: list[Floats]
+) -> Chart:
     legend = {
         "orient": "bottom",
         "symbolType": "stroke",
@@ -165,24 +188,12 @@ def _map_panel(
         "tickCount": 4,
     }
     width = number("trips", "Trips", scale={"range": [0, 7], "zero": True}, legend=legend)
-    lines = {**span, "strokeWidth": width, "tooltip": hover(between="", to="", trips=",.0f")}
-    dots = {**place, "tooltip": hover(zone="", departures=",.0f", within=",.0f")}
-    boxes = pd.DataFrame([inset.ravel() for inset in insets], columns=["x", "y", "x2", "y2"])
-    return {
-        "layer": [
-            mark(
-                "rule",
-                lines,
-                data(flows),
-                color=parts.BLUE,
-                opacity=0.55,
-                strokeCap="round",
-                clip=True,
-            ),
-            mark("circle", dots, data(zones), color=INK, size=11, opacity=0.6, clip=True),
-            mark("rect", span, data(boxes), filled=False, stroke=parts.RED, strokeWidth=1),
-        ],
-        "width": MAP_SIDE,
-        "height": MAP_SIDE,
-        "view": {"stroke": parts.PALE},
-    }
+    details = hover(between="", to="", trips=",.0f")
+    lines = {**_span(window), "strokeWidth": width, "tooltip": details}
+    dots = {**map_axes(window), "tooltip": hover(zone="", departures=",.0f", within=",.0f")}
+    style = {"color": parts.BLUE, "opacity": 0.55, "strokeCap": "round", "clip": True}
+    layers = [
+        mark("rule", lines, data(flows), **style),
+        mark("circle", dots, data(zones), color=INK, size=11, opacity=0.6, clip=True),
+    ]
+    return map_frame(layers, window, insets)

@@ -6,6 +6,7 @@ from pathlib import Path
 from tracker.errors import TrackerError
 from tracker.files import atomic_path
 from tracker.report.exports.activitysim import activitysim_files
+from tracker.report.exports.constants import constants_file
 from tracker.report.exports.inputs import identifier
 from tracker.report.exports.latex import latex_files
 from tracker.report.exports.model import load_model
@@ -40,7 +41,8 @@ def export_model(
         )
     else:
         folder, stem = path, f"{identifier(model.study)[:60]}_{short_id(model.run_id)}_{to.lower()}"
-    files = {folder / name: text for name, text in files_of(model, stem).items()}
+    texts = files_of(model, stem) | constants_file(model, stem)
+    files = {folder / name: text for name, text in texts.items()}
     if folder == path:
         _make_folder(folder)
     # A specification must never be left beside another model's coefficients.

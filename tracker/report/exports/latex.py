@@ -51,6 +51,8 @@ def _caption(model: Model) -> str:
     sentences = [f"Multinomial logit: {model.origin}."]
     if model.facts.get("robust"):
         sentences.append("Standard errors are robust.")
+    if model.constants:
+        sentences.append("Calibrated constants, which the fit did not have, are listed apart.")
     if model.selected:
         sentences.append("The variables were selected on these data, so p-values are optimistic.")
     return escape(" ".join(sentences))

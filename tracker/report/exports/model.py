@@ -6,11 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from tracker.errors import StoreError
+from tracker.records.prediction import ZoneConstant
 from tracker.records.selection import CONFIRMATION_DRAW, Fit
 from tracker.store.database import Database
 from tracker.store.fits import stored_candidates, stored_evaluation
 from tracker.store.lookup import Reference, find_search, short_id
 from tracker.store.queries.models import find_model
+from tracker.store.queries.predictions import applied_run, stored_constants
+
+CONSTANT = "calibrated_constant"
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ class Model:
     """Whether a search chose the variables, which makes their p-values optimistic."""
     facts: Mapping[str, Any]
     generated: bool
+    constants: tuple[ZoneConstant, ...]
+    """Of a calibrated prediction. The last of `terms` reads them from the column `CONSTANT`."""
 
     @property
     def origin(self) -> str:
@@ -45,7 +51,8 @@ class Model:
 
 
 def load_model(db: Database, ref: Reference) -> Model:
-    """The model of a run, or the best model of a search."""
+    """The model of a run, the best model of a search, or the model that a prediction applied."""
+    constants, ref = stored_constants(db, ref), applied_run(db, ref)
     search = find_search(db, ref)
     if search.kind != "selection":
         raise StoreError(
@@ -66,6 +73,10 @@ def load_model(db: Database, ref: Reference) -> Model:
         for one in fit.coefficients
     ]
     settings, facts = json.loads(search.settings), json.loads(search.facts)
+    long_form = bool(settings["data"].get("choices"))
+    if constants:
+        table = "choices" if long_form else "zones"
+        terms.append(UtilityTerm(CONSTANT, f"{table}.{CONSTANT}", 1.0, fixed=True))
     return Model(
         study=search.study,
         search_id=search.search_id,
@@ -73,8 +84,9 @@ def load_model(db: Database, ref: Reference) -> Model:
         fit=fit,
         terms=tuple(terms),
         size=facts.get("size_expression"),
-        long_form=bool(settings["data"].get("choices")),
+        long_form=long_form,
         selected=search.method != "fit" and found.draw != CONFIRMATION_DRAW,
         facts=facts,
         generated=bool(settings.get("generated")),
+        constants=tuple(constants),
     )

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterable
 
+from tracker.report.exports.constants import constants_note
 from tracker.report.exports.inputs import Inputs
 from tracker.report.exports.model import Model
 
@@ -21,7 +22,7 @@ def notes_text(model: Model, inputs: Inputs, paragraphs: Iterable[str]) -> str:
             f"{fit.log_likelihood:.3f}, {fit.n_parameters} estimated coefficients."
         ),
         "\n".join(["You must supply these columns, under these names:", "", *inputs.listing()]),
-        *map(_wrapped, [UNITS, *paragraphs]),
+        *map(_wrapped, [UNITS, *constants_note(model), *paragraphs]),
     ]
     return "\n\n".join(parts) + "\n"
 

@@ -17,6 +17,7 @@ from tracker.store.lookup import Reference, find_run, find_search, short_id
 from tracker.store.queries import models
 from tracker.store.queries.nesting import Estimates, Verdict, nested_test
 from tracker.store.queries.optima import joined, names_in
+from tracker.store.queries.predictions import prediction_figures, zones_side_by_side
 from tracker.store.queries.searches import true_status
 from tracker.store.queries.sections import flatten
 from tracker.store.queries.show import owned_rows
@@ -246,6 +247,11 @@ def compare_subjects(db: Database, subjects: Sequence[Subject]) -> dict[str, pd.
     if figures := {s.label: od_figures(db, s) for s in subjects if s.search.kind == "od"}:
         for place, title in enumerate(("forests", "matrices")):
             sections[title] = side_by_side({label: pair[place] for label, pair in figures.items()})
+    if ids := {s.label: s.search.search_id for s in subjects if s.search.kind == "prediction"}:
+        own = {label: prediction_figures(db, search_id) for label, search_id in ids.items()}
+        sections["predictions"] = side_by_side(own)
+        if len(ids) > 1:
+            sections["zones"] = zones_side_by_side(db, ids)
     return sections
 
 

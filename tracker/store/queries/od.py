@@ -1,7 +1,7 @@
 """Questions about origin-destination searches, answered from the database alone."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,14 @@ from tracker.records.od import (
     ZONE_TOTALS,
     matrix_name,
 )
+from tracker.records.prediction import BOUNDS
 from tracker.records.search import Zones
 from tracker.store.database import Database
 from tracker.store.lookup import Reference, find_search, is_active, stored_array, stored_zones
+from tracker.store.queries.predictions import prediction_of
 from tracker.store.queries.searches import chosen_searches
 from tracker.store.schema import od
+from tracker.store.schema.searches import arrays
 
 TREE_COUNTS = (1, 10, 50, 100, 500, 1000)
 """Where `oob_table` reads each curve, beside its end."""
@@ -32,7 +35,7 @@ _RANKS = {name: rank for names in (FOREST_MODELS, ESTIMATORS) for rank, name in 
 
 @dataclass(frozen=True, eq=False)
 class StoredMatrix:
-    """An estimator's expanded trips, refitted on all households."""
+    """An estimator's expanded trips, refitted on all households, or a prediction's."""
 
     estimator: str
     zones: Zones
@@ -40,6 +43,8 @@ class StoredMatrix:
     """Empty in a study without segments."""
     total: Floats
     """Shape (zones, zones); the sum of the segments."""
+    bounds: Mapping[str, Floats] = field(default_factory=dict)
+    """`low` and `high` around the total, for a prediction with intervals."""
 
     def frame(self) -> pd.DataFrame:
         """One row for each cell, and for each segment if there are any."""
@@ -48,6 +53,7 @@ class StoredMatrix:
         layer, origin, destination = np.indices((len(layers), *self.total.shape)).reshape(3, -1)
         cells = {"origin": labels.take(origin), "destination": labels.take(destination)}
         frame = pd.DataFrame({**cells, "trips": np.concatenate(layers, axis=None)})
+        frame = frame.assign(**{name: bound.ravel() for name, bound in self.bounds.items()})
         if self.segments:
             frame["segment"] = pd.array(list(self.segments), dtype="str").take(layer)
         return frame
@@ -63,7 +69,7 @@ def oob_curves(db: Database, searches: Sequence[Reference] = ()) -> pd.DataFrame
     """The sweep's out-of-bag and test errors after every tree."""
     forests, curves = od.forests.c, od.oob_curves.c
     statement = (
-        select(forests["search_id", *_CONFIGURATION], curves["trees", "oob_error", "test_error"])
+        select(*forests["search_id", *_CONFIGURATION], *curves["trees", "oob_error", "test_error"])
         .add_columns(forests.chosen, forests.run_id)
         .join_from(od.forests, od.oob_curves, forests.run_id == curves.run_id)
         .where(_is_swept(db, searches))
@@ -88,7 +94,7 @@ def oob_table(
 def importances(db: Database, search: Reference) -> pd.DataFrame:
     """Out-of-bag permutation importance in the chosen forests, the greatest first."""
     statement = (
-        select(od.forests.c.model, od.importances.c["feature", "importance"])
+        select(od.forests.c.model, *od.importances.c["feature", "importance"])
         .join_from(od.importances, od.forests, od.importances.c.run_id == od.forests.c.run_id)
         .where(_is_swept(db, [search]))
         .order_by(od.importances.c.importance.desc(), od.importances.c.feature)
@@ -136,7 +142,7 @@ def trip_lengths(db: Database, search: Reference) -> pd.DataFrame:
     """Shares of trips by distance band; empty in a study without distances."""
     lengths = od.trip_lengths.c
     statement = (
-        select(od.matrices.c.estimator, lengths["lower", "upper", "share", "held_out_share"])
+        select(od.matrices.c.estimator, *lengths["lower", "upper", "share", "held_out_share"])
         .join_from(od.trip_lengths, od.matrices, lengths.run_id == od.matrices.c.run_id)
         .where(lengths.search_id == _od_search(db, search).search_id, is_active(lengths.run_id))
     )
@@ -147,20 +153,40 @@ def stored_matrix(
     db: Database, search: Reference, estimator: str | None = None, segment: str | None = None
 ) -> StoredMatrix:
     """The default estimator's matrix or another's, with every segment or with one alone."""
-    found = _od_search(db, search)
-    estimator = estimator or DEFAULT_ESTIMATOR
-    run_id = estimator_run(db, search, estimator)
+    found = find_search(db, search)
+    if found.kind == "prediction":
+        estimator, run_id = _predicted_run(db, found.search_id, estimator)
+    else:
+        estimator = estimator or DEFAULT_ESTIMATOR
+        run_id = estimator_run(db, search, estimator)
+    held = select(arrays.c.name).where(arrays.c.run_id == run_id, arrays.c.name.in_(BOUNDS))
+    bounds = {name: stored_array(db, run_id, name) for name in BOUNDS if db.rows(held)}
     zones, names = stored_zones(db, found.search_id), _segment_names(db, found.search_id)
     if segment is not None:
         _require_segment(found, segment, names)
     if not names:
-        return StoredMatrix(estimator, zones, {}, stored_array(db, run_id, matrix_name(0)))
+        return StoredMatrix(estimator, zones, {}, stored_array(db, run_id, matrix_name(0)), bounds)
     layers = {
         name: stored_array(db, run_id, matrix_name(position))
         for position, name in enumerate(names)
         if segment in (None, name)
     }
-    return StoredMatrix(estimator, zones, layers, np.sum(list(layers.values()), axis=0))
+    return StoredMatrix(estimator, zones, layers, np.sum(list(layers.values()), axis=0), bounds)
+
+
+def _predicted_run(db: Database, search_id: int, estimator: str | None) -> tuple[str, str]:
+    found = prediction_of(db, search_id)
+    if found.estimator is None:
+        raise StoreError(
+            f"Search {search_id} predicts {found.unit} by zone, and has no matrix. "
+            f"`tracker show {search_id} --section zones` lists them."
+        )
+    if estimator not in (None, found.estimator):
+        raise StoreError(
+            f"Search {search_id} is a prediction from the {found.estimator} matrix alone. For "
+            f"another, run `tracker predict` on its O-D search with --estimator {estimator}."
+        )
+    return found.estimator, found.run_id
 
 
 def estimator_run(db: Database, search: Reference, estimator: str | None = None) -> str:
@@ -227,9 +253,13 @@ def _scores(db: Database, table: Table, search_id: int) -> pd.DataFrame:
     return frame[[column for column in columns if column in frame]]
 
 
+def stored_segments(db: Database, search_id: int) -> pd.DataFrame:
+    statement = select(*od.segments.c["segment", "surveyed_trips", "trips"])
+    return db.frame(statement.filter_by(search_id=search_id).order_by(od.segments.c.position))
+
+
 def _segment_names(db: Database, search_id: int) -> list[str]:
-    statement = select(od.segments.c.segment).where(od.segments.c.search_id == search_id)
-    return db.frame(statement.order_by(od.segments.c.position))["segment"].tolist()
+    return stored_segments(db, search_id)["segment"].tolist()
 
 
 def _require_segment(search: Row[Any], segment: str | None, names: Sequence[str]) -> None:

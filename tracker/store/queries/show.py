@@ -12,6 +12,7 @@ from tracker.store.database import Database
 from tracker.store.lookup import Reference, find_run, find_search, is_active
 from tracker.store.queries import models
 from tracker.store.queries.od import forest_scores, importances, matrix_scores
+from tracker.store.queries.predictions import describe_prediction
 from tracker.store.queries.searches import LISTED, true_status
 from tracker.store.schema import mlflow, od, selection
 
@@ -57,6 +58,9 @@ def describe_search(db: Database, search: Row[Any]) -> dict[str, Any]:
             "importances": importances(db, search.search_id),
             "segments": owned_rows(db, od.segments, search_id=search.search_id),
         }
+    if search.kind == "prediction" and search.best_run_id:
+        found |= describe_prediction(db, search.search_id)
+        found["segments"] = owned_rows(db, od.segments, search_id=search.search_id)
     found["candidates"] = owned_rows(db, selection.variables, search_id=search.search_id)
     return found | {
         "settings": json.loads(search.settings),
@@ -91,7 +95,8 @@ def describe(db: Database, ref: Reference) -> dict[str, Any]:
     """Loose values, mappings and tables, by name. Tables with no row are left out."""
     run = find_run(db, ref)
     search = find_search(db, run.search_id)
-    found = describe_search(db, search) if run.is_search else describe_run(db, search, run.run_id)
+    whole = run.is_search or search.kind == "prediction"
+    found = describe_search(db, search) if whole else describe_run(db, search, run.run_id)
     return {
         name: part
         for name, part in found.items()

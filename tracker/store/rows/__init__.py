@@ -1,6 +1,6 @@
 """Turns records into rows. Importing a module here registers its records."""
 
-from tracker.store.rows import od, search, selection
+from tracker.store.rows import od, predictions, search, selection
 from tracker.store.rows.base import Context, InOrder, Insert, Promotion, Run, row, to_rows
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "Promotion",
     "Run",
     "od",
+    "predictions",
     "row",
     "search",
     "selection",

@@ -1,0 +1,162 @@
+"""Small tables that a prediction is held to: targets, trip ends, districts and traffic counts."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast, get_args
+
+import numpy as np
+
+from tracker.arrays import Flags, Floats, Ints
+from tracker.data.labels import describe_unknown, match_labels, positions, unique_labels
+from tracker.data.problems import Problems
+from tracker.data.tables import Table, open_table
+from tracker.data.trip_zones import in_natural_order
+from tracker.errors import DataError
+from tracker.od.counts import Direction
+from tracker.study.tables import TableSource
+from tracker.wording import listing
+
+
+class ZoneTable:
+    """A table with one row for each of `zones`. Only those not `required` may be left out."""
+
+    def __init__(
+        self,
+        source: TableSource,
+        role: str,
+        zones: Sequence[str],
+        id_column: str | None,
+        required: Flags | None = None,
+    ) -> None:
+        self.table = table = open_table(source, role, None)
+        self._id = table.find(id_column or "zone") or table.require("zone")
+        self._count, problems = len(zones), Problems()
+        labels = unique_labels(table, self._id, problems)
+        problems.raise_errors()
+        self._places = match_labels(table.labels(self._id), zones)
+        if (unknown := self._places < 0).any():
+            names = describe_unknown(np.array(labels)[unknown].tolist(), zones)
+            message = f"The model has no such zones: {names}. Mend the ids, or remove the rows."
+            problems.error(table.name, message, table.row_numbers[unknown])
+        absent = np.ones(len(zones), bool) if required is None else required.copy()
+        absent[self._places[~unknown]] = False
+        if absent.any():
+            names = listing(zones[at] for at in np.flatnonzero(absent).tolist())
+            problems.error(table.name, f"These zones have no row: {names}. Add one for each.")
+        problems.raise_errors()
+
+    def column(self, name: str) -> str:
+        """The column of that name or else, whatever it is called, the only one beside the ids."""
+        others = [column for column in self.table.columns if column != self._id]
+        return others[0] if len(others) == 1 else self.table.require(name)
+
+    def totals(self, column: str) -> Floats:
+        return np.bincount(self._places, _amounts(self.table, column), self._count).astype(float)
+
+    def districts(self) -> tuple[Ints, tuple[str, ...]]:
+        """Each zone's district, as a position among the names."""
+        column = self.column("district")
+        labels = in_natural_order(self.table.labels(column))
+        _require(self.table, column, labels.codes >= 0, "is blank. Give every zone a district")
+        return labels.codes.astype(np.int64)[np.argsort(self._places)], tuple(labels.categories)
+
+    def trip_ends(self) -> tuple[Floats | None, Floats | None]:
+        origins, destinations = map(self.table.find, ("origins", "destinations"))
+        if origins is None and destinations is None:
+            raise DataError(
+                f"{self.table.name} needs a column 'origins', 'destinations' or both: the trips "
+                f"that leave and reach each zone. It has {listing(self.table.columns)}."
+            )
+        leaving, arriving = (self.totals(end) if end else None for end in (origins, destinations))
+        return leaving, arriving
+
+
+@dataclass(frozen=True, eq=False)
+class Count:
+    """Vehicles counted between two sets of zones."""
+
+    name: str
+    side: Flags
+    other_side: Flags
+    direction: Direction
+    segments: Flags
+    observed: float
+    occupancy: float
+    hours: float
+
+
+def read_counts(
+    source: TableSource,
+    zones: Sequence[str],
+    segments: Sequence[str],
+    occupancy: float,
+    hours: float,
+) -> list[Count]:
+    """`occupancy` and `hours` serve the rows that do not give their own."""
+    table, problems = open_table(source, "counts", None), Problems()
+    names = unique_labels(table, table.require("name"), problems)
+    problems.raise_errors()
+    sides = _members(table, table.require("zones"), zones)
+    _require(table, "zones", sides.any(axis=1), "is blank. List the zones on one side")
+    others = _members(table, "other_zones", zones)
+    _require(table, "other_zones", ~(sides & others).any(axis=1), "repeats one of zones. Drop it")
+    others = np.where(others.any(axis=1, keepdims=True), others, ~sides)
+    _require(table, "zones", others.any(axis=1), "lists every zone. List one side only")
+    kinds = _members(table, "segment", segments)
+    kinds |= ~kinds.any(axis=1, keepdims=True)
+    directions = [text.lower() or "both" for text in _texts(table, "direction")]
+    known = np.isin(directions, get_args(Direction))
+    _require(table, "direction", known, "is unknown. Write both, out or in")
+    numbers = (
+        _amounts(table, table.require("observed")),
+        _positive(table, "occupancy", occupancy),
+        _positive(table, "hours", hours),
+    )
+    ways = cast(list[Direction], directions)
+    rows = zip(names, sides, others, ways, kinds, *(each.tolist() for each in numbers), strict=True)
+    return [Count(*row) for row in rows]
+
+
+def _require(table: Table, column: str, sound: Flags | np.bool_, fault: str) -> None:
+    if not sound.all():
+        rows = listing(table.row_numbers[~sound].tolist(), limit=5)
+        raise DataError(f"{table.name}, row{'s' * ((~sound).sum() > 1)} {rows}: {column} {fault}.")
+
+
+def _amounts(table: Table, column: str) -> Floats:
+    values = table.numbers(column)
+    sound = np.isfinite(values) & (values >= 0)
+    _require(table, column, sound, "is blank or negative. Write 0 or more")
+    return values
+
+
+def _positive(table: Table, column: str, default: float) -> Floats:
+    values = table.numbers(column) if table.find(column) else np.full(len(table), default)
+    values = np.where(np.isnan(values), default, values)
+    _require(table, column, np.isfinite(values) & (values > 0), "must be above 0")
+    return values
+
+
+def _texts(table: Table, column: str) -> list[str]:
+    if not table.find(column):
+        return [""] * len(table)
+    return [cell if isinstance(cell, str) else "" for cell in table.labels(column)]
+
+
+def _members(table: Table, column: str, known: Sequence[str]) -> Flags:
+    """Shape (rows, known): the names that each cell lists. Spaces part only what is not a name."""
+    members, whole = np.zeros((len(table), len(known)), bool), set(known)
+    for row, text in enumerate(_texts(table, column)):
+        pieces = [text] if text in whole else [each.strip() for each in re.split("[;,|]", text)]
+        names = [
+            name for piece in pieces for name in ([piece] if piece in whole else piece.split())
+        ]
+        places = positions(names, known)
+        if unknown := [name for name, place in zip(names, places, strict=True) if place < 0]:
+            raise DataError(
+                f"{table.name}, row {table.row_numbers[row]}, column '{column}': the matrix has no "
+                f"{describe_unknown(unknown, known)}. It has {listing(known)}."
+            )
+        members[row, places] = True
+    return members

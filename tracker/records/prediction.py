@@ -1,0 +1,80 @@
+"""What a prediction records. All of it is aggregated to zones."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from tracker.arrays import Floats
+from tracker.records.search import Search
+
+CLOSED = -999.0
+"""The constant of a zone whose target is 0. Its exponential is exactly 0."""
+
+BOUNDS = ("low", "high")
+"""The names of the stored arrays that hold a predicted matrix's intervals."""
+
+FIXED_DESTINATIONS = (
+    "Destinations do not respond to future land use: the forests send each kind of traveller "
+    "where the survey's went. To reflect new jobs or shops, balance to --trip-ends."
+)
+
+
+@dataclass(frozen=True)
+class PredictionRun:
+    """One application of a stored model: one run. A figure that does not apply is None."""
+
+    run_id: str
+    model_run_id: str
+    """The selection, or the estimator's matrix, that was applied."""
+    unit: str
+    """What is counted: "households", "cases" or "trips"."""
+    estimator: str | None
+    figures: Mapping[str, float | None]
+    """By the column names of `tracker_predictions`."""
+
+
+@dataclass(frozen=True, eq=False)
+class ZoneTotals:
+    """Choosers per zone or, of a matrix, the trips that leave it. Shapes are (groups, zones)."""
+
+    zones: tuple[str, ...]
+    groups: tuple[str, ...] | None
+    """None for one row that holds everybody."""
+    predicted: Floats
+    base: Floats | None = None
+    observed: Floats | None = None
+
+
+@dataclass(frozen=True)
+class ZoneConstant:
+    """What is added to a zone's utility so that the calibration met its target."""
+
+    position: int
+    zone: str
+    target: float
+    constant: float
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """One matrix's vehicles on one screenline or cordon."""
+
+    position: int
+    line: str
+    estimator: str
+    observed: float
+    estimated: float
+    ratio: float | None
+    geh: float
+
+
+@dataclass(frozen=True)
+class Prediction(Search):
+    """A logged prediction, which every query accepts as a search."""
+
+    figures: Mapping[str, object]
+    table: pd.DataFrame
+    """What `--output` writes: a row per zone and group, or per cell of the matrix."""
+    counts: pd.DataFrame
+    """Each estimator against each traffic count; empty if none was given."""

@@ -1,0 +1,100 @@
+"""What a prediction found, in sentences for the terminal and the report."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+
+from tracker.records.prediction import FIXED_DESTINATIONS
+from tracker.store.database import Database
+from tracker.store.lookup import Reference, find_search
+from tracker.store.queries import predictions
+
+GOOD_GEH = 5
+
+
+def prediction_findings(db: Database, ref: Reference) -> list[str]:
+    search, found = find_search(db, ref), predictions.prediction_of(db, ref)
+    settings, facts = json.loads(search.settings), json.loads(search.facts)
+    if found.estimator is not None:
+        counts = predictions.count_table(db, ref)
+        return [*_of_matrix(found, settings, facts), *_of_counts(counts)]
+    calibrated = not predictions.constant_table(db, ref).empty
+    return list(_of_location(found, settings, facts, calibrated))
+
+
+def _of_location(
+    found: Any, settings: Mapping[str, Any], facts: Mapping[str, Any], calibrated: bool
+) -> Iterator[str]:
+    weighted = f" ({facts['cases']:,} weighted rows)" * (round(found.total) != facts["cases"])
+    yield (
+        f"The model of search {settings['model_search']} places {found.total:,.0f} "
+        f"{found.unit}{weighted}."
+    )
+    if found.target_gap is not None:
+        yield (
+            f"Calibrated constants meet every target, to a relative {found.target_gap:.0e}. "
+            f"Scenarios and exports from search {found.search_id} carry them."
+        )
+    elif calibrated:
+        yield f"It carries the calibrated constants of search {settings['base_search']}."
+    yield from _of_change(found, settings)
+    if found.fit_log_likelihood is not None:
+        yield (
+            f"The data is unchanged, and gives a log-likelihood of {found.log_likelihood:,.4f} "
+            f"against the fit's {found.fit_log_likelihood:,.4f}."
+        )
+    if found.correlation is not None and found.target_gap is None:
+        yield (
+            f"Predicted and observed totals have a correlation of {found.correlation:.3f} and an "
+            f"RMSE of {found.rmse:,.1f}."
+        )
+
+
+def _of_change(found: Any, settings: Mapping[str, Any]) -> Iterator[str]:
+    if found.moved is None or not found.total:
+        return
+    growth = found.total / found.base_total - 1
+    shift = f"{found.moved:,.0f} {found.unit} ({found.moved / found.total:.1%}) go elsewhere"
+    if abs(growth) >= 5e-4:
+        shift = f"the total changes by {growth:+.1%}, and beyond that {shift}"
+    yield f"Against the base, search {settings['base_search']}, {shift}."
+
+
+def _of_matrix(found: Any, settings: Mapping[str, Any], facts: Mapping[str, Any]) -> Iterator[str]:
+    scenario, basis = settings["scenario"], f"the {found.estimator} matrix"
+    if facts.get("population") and facts["pivoted"]:
+        basis += ", changed as the chain of forests changes with the population,"
+    elif facts.get("population"):
+        basis = f"the chain of forests alone ({found.estimator})"
+    if found.target_gap is not None:
+        basis = f"{basis.removesuffix(',')}, once balanced,"
+    segment = f" of segment {scenario['segment']}" if "segment" in scenario else ""
+    yield (
+        f"From search {settings['model_search']}, {basis} gives {found.total:,.0f} trips{segment} "
+        f"between {facts['zones']:,} {'districts' if facts['districts'] else 'zones'}."
+    )
+    if "trip_rate" in facts:
+        yield (
+            f"Its persons make {facts['trip_rate']:.2f} trips each, against "
+            f"{facts['survey_trip_rate']:.2f} in the survey, whose persons are weighted by "
+            f"{facts['survey_weight']} and include {facts['non_travellers']:.1%} with no trip."
+        )
+    if found.target_gap is not None:
+        yield f"It meets every trip end, to a relative {found.target_gap:.0e}."
+    yield from _of_change(found, settings)
+    if "intervals" in scenario:
+        yield (
+            f"The columns low and high are {scenario['intervals'] * 100:g}% intervals from "
+            "resampled households."
+        )
+    if facts.get("population"):
+        yield FIXED_DESTINATIONS
+
+
+def _of_counts(counts: pd.DataFrame) -> Iterator[str]:
+    if not counts.empty:
+        good = (counts["geh"] < GOOD_GEH).groupby(counts["estimator"], sort=False).sum()
+        tally = ", ".join(f"{name} {count}" for name, count in good.items())
+        yield f"Counts with a GEH under {GOOD_GEH}, out of {counts['line'].nunique()}: {tally}."

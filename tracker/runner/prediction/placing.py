@@ -1,0 +1,133 @@
+"""A choice model applied to one set of tables."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+import pandas as pd
+
+from tracker.arrays import Floats, Ints
+from tracker.data.choices import Population
+from tracker.data.design import Choices
+from tracker.data.expressions import evaluate_rows
+from tracker.data.hashing import digest
+from tracker.data.labels import positions, unique_labels
+from tracker.data.limits import Limit
+from tracker.data.problems import Problems
+from tracker.data.tables import read_table
+from tracker.data.trip_zones import in_natural_order
+from tracker.errors import DataError
+from tracker.records.prediction import CLOSED, ZoneTotals
+from tracker.records.search import Zones
+from tracker.records.selection import Fit
+from tracker.selection.constants import per_row
+from tracker.selection.logit import prepare
+from tracker.selection.objectives import predict
+from tracker.selection.samples import take_cases
+from tracker.study.selection import SelectionStudy
+
+GROUPS = Limit(100, "groups", "Band a number with cut(), as in cut(income, [20, 40]).")
+BLANK_GROUP = "(blank)"
+
+
+@dataclass(frozen=True, eq=False)
+class Placing:
+    study: SelectionStudy
+    """With the tables that were read."""
+    population: Population
+    fit: Fit
+
+    @property
+    def choices(self) -> Choices:
+        return self.population.choices
+
+    @property
+    def weights(self) -> Floats:
+        given = self.choices.weights
+        return np.ones(self.choices.n_cases) if given is None else given
+
+    @cached_property
+    def zones(self) -> Zones:
+        """All of the table's, those that cannot be chosen included."""
+        data = self.study.data
+        if data.zones is None:
+            return self.choices.alternatives
+        table = read_table(data.zones, "zones", self.study)
+        axes = [table.numbers(axis) for axis in data.coordinates or ()]
+        labels = unique_labels(table, str(data.zone_id), Problems())
+        return Zones(labels, np.column_stack(axes) if axes else None)
+
+    @cached_property
+    def places(self) -> Ints:
+        """Of the alternatives, among `zones`."""
+        return positions(self.choices.alternatives.labels, self.zones.labels)
+
+    @cached_property
+    def values_hash(self) -> str:
+        choices = self.choices
+        values = {each.name: each.values_hash for each in choices.variables}
+        return digest(choices.data_hash, choices.offset, values)
+
+    def observed(self, cases: Ints | slice = slice(None)) -> Floats | None:
+        """The weight of those cases by the zone that they chose."""
+        chosen, alternatives = self.choices.chosen, self.choices.row_alternatives
+        if chosen is None:
+            return None
+        zones = self.places[chosen if alternatives is None else alternatives[chosen]]
+        return np.bincount(zones[cases], self.weights[cases], len(self.zones.labels)).astype(float)
+
+    def totals(self, constants: Floats, by: str | None) -> ZoneTotals:
+        """`constants` has one value for each of `zones`."""
+        names, members = self._groups(by)
+        choices = self._with_constants(constants)
+        predicted = np.zeros((len(members), len(self.zones.labels)))
+        for row, cases in zip(predicted, members, strict=True):
+            row[self.places] = predict(prepare(take_cases(choices, cases)), self.fit)[1]
+        # The kernels' exponential stops just short of 0.
+        predicted[(constants == CLOSED) & (predicted < 1e-200)] = 0
+        observed = None if choices.chosen is None else np.array([*map(self.observed, members)])
+        return ZoneTotals(self.zones.labels, names, predicted, None, observed)
+
+    def log_likelihood(self, constants: Floats) -> float | None:
+        """None unless every case's choice is known, and is open to it."""
+        observed = self.observed()
+        if observed is None or observed[constants == CLOSED].any():
+            return None
+        return predict(prepare(self._with_constants(constants)), self.fit)[0]
+
+    def _with_constants(self, constants: Floats) -> Choices:
+        added = per_row(self.choices, constants[self.places])
+        return replace(self.choices, offset=self.choices.offset + added)
+
+    def _groups(self, by: str | None) -> tuple[tuple[str, ...] | None, list[Ints]]:
+        if by is None:
+            return None, [np.arange(self.choices.n_cases)]
+        table, starts = self.population.households, self.choices.case_starts
+        values = evaluate_rows(by, table, derived=self.study.columns, key="--by", labels=True)
+        labels = in_natural_order(cast(pd.Categorical, values))
+        GROUPS.check(len(labels.categories), f"--by {by}")
+        codes = np.where(labels.codes < 0, len(labels.categories), labels.codes)
+        if starts is not None:
+            if (codes != np.repeat(codes[starts[:-1]], np.diff(starts))).any():
+                raise DataError(f"--by: {by} varies within a case. Name an attribute of the case.")
+            codes = codes[starts[:-1]]
+        names, used = [*labels.categories, BLANK_GROUP], np.unique(codes)
+        return tuple(names[code] for code in used), [np.flatnonzero(codes == code) for code in used]
+
+
+def beside_base(totals: ZoneTotals, base: ZoneTotals) -> ZoneTotals:
+    """A zone or a group that only one of them has counts 0 in the other."""
+    lost = np.array(base.zones, object)[positions(base.zones, totals.zones) < 0]
+    zones = (*totals.zones, *lost)
+    groups = totals.groups and tuple(dict.fromkeys([*totals.groups, *(base.groups or ())]))
+
+    def widened(values: Floats, own: ZoneTotals) -> Floats:
+        rows = [groups.index(name) for name in own.groups] if groups and own.groups else [0]
+        wide = np.zeros((len(groups or [None]), len(zones)))
+        wide[np.ix_(np.array(rows), positions(own.zones, zones))] = values
+        return wide
+
+    observed = None if totals.observed is None else widened(totals.observed, totals)
+    predicted = widened(totals.predicted, totals)
+    return ZoneTotals(zones, groups, predicted, widened(base.predicted, base), observed)
