@@ -140,6 +140,7 @@ def test_trips_of_no_weight_are_left_out():
     [
         ({"where": "weight > 99"}, "No trip is left"),
         ({"where": "home == 7"}, "one household"),
+        ({"weight": "age"}, "age is blank in the persons table"),
         ({"where": "age > 40"}, "age > 40 is blank"),
         ({"weight": "purpose"}, "purpose is text"),
         ({"origin": "form"}, "data.origin.*Did you mean 'from'"),

@@ -16,6 +16,7 @@ from tracker.data.expressions.nodes import Node, write
 from tracker.data.expressions.resolve import Scope, UnknownColumnError
 from tracker.data.findings import Findings
 from tracker.data.hashing import digest
+from tracker.data.ordering import row_ranks
 from tracker.data.tables import Table
 from tracker.errors import DataError
 from tracker.records.selection import VariableKind
@@ -89,7 +90,9 @@ class Form(ABC):
 
     def require_rows(self) -> None:
         if not self.kept.any():
-            self.problems.error(self.table.name, "No rows are left. See to where and the weights.")
+            self.problems.raise_errors()
+            mend = "See to where, the weights and what drop_incomplete drops."
+            self.problems.error(self.table.name, f"No rows are left. {mend}")
             self.problems.raise_errors()
 
     def setting(self, key: str, name: str, among: Flags) -> Floats | None:
@@ -97,7 +100,7 @@ class Form(ABC):
         if (text := getattr(self.study.data, key)) is None:
             return None
         subject, evaluator = f"data.{key}", self.evaluators[name]
-        with self.findings.guard(subject):
+        with self.problems.guard(subject):
             scope = Scope({name: evaluator.table}, self.study.columns)
             try:
                 node = scope.resolve_number(text)
@@ -126,7 +129,7 @@ class Form(ABC):
             self._note_share_kept(self.kept & np.isfinite(where))
         cluster = self.study.data.cluster
         if cluster is not None and (self.estimating or self.table.find(cluster)):
-            with self.findings.guard("data.cluster"):
+            with self.problems.guard("data.cluster"):
                 self.clusters = self.ids("cluster")
 
     def ids(self, key: str) -> pd.Categorical:
@@ -161,18 +164,20 @@ class Form(ABC):
         clusters = None if self.clusters is None else _ranks(self.clusters[first_rows])
         if clusters is not None and self.estimating and not clusters.any():
             self.problems.error("data.cluster", "There is one cluster; name a column with more.")
-        sample = layout.sample
-        if split and (self.study.search.holdout_share or self.study.search.confirmation):
-            units = clusters
-            if units is None:
-                units = np.arange(len(sample)) if case_ids is None else _ranks(case_ids[first_rows])
-            with self.findings.guard("search"):
+        sample, ranks = layout.sample, None
+        if split and self.study.search.draws_samples:
+            if case_ids is None:
+                choice = self.table.find(self.study.data.choice)
+                ranks = row_ranks(self.table.take(first_rows), choice)
+            else:
+                ranks = _ranks(case_ids[first_rows])
+            units = ranks if clusters is None else clusters
+            with self.problems.guard("search"):
                 sample = draw_sample(self.study, int(units.max()) + 1)[units]
         sets = (layout.alternatives.labels, layout.case_starts, layout.row_alternatives)
         data_hash = digest(layout.chosen, weights, clusters, sample, *sets)
-        return replace(
-            layout, weights=weights, clusters=clusters, sample=sample, data_hash=data_hash
-        )
+        layout = replace(layout, weights=weights, clusters=clusters, case_ranks=ranks)
+        return replace(layout, sample=sample, data_hash=data_hash)
 
 
 def draw_sample(study: SelectionStudy, units: int) -> Ints:

@@ -69,12 +69,12 @@ def build_population(
     scope = form.scope.without_derived()
     nodes: dict[str, dict[str, Node]] = {}
     for name, expressions in terms.items():
-        with form.findings.guard(subject_of(name)):
+        with form.problems.guard(subject_of(name)):
             nodes[name] = {term: scope.resolve(text) for term, text in expressions.items()}
 
     def frozen() -> Terms:
         for name in nodes:
-            with form.findings.guard(subject_of(name)):
+            with form.problems.guard(subject_of(name)):
                 _warn_of_unseen_levels(form, name, nodes[name])
         return nodes
 
@@ -94,12 +94,11 @@ def _estimation(study: SelectionStudy, problems: Problems) -> tuple[Form, Choice
     variables = tuple(
         assemble(name, study.variables[name].expr, terms[name], values[name]) for name in values
     )
-    for variable in variables:
-        check_constant(form, variable, nodes[variable.name], values[variable.name])
-    check_duplicates(form, variables)
+    constant = {v.name for v in variables if check_constant(form, v, nodes[v.name], values[v.name])}
+    redundant = frozenset(constant | check_duplicates(form, variables))
     check_leaks(form, {name: nodes[name] for name in values})
     problems.raise_errors()
-    return form, replace(layout, variables=variables)
+    return form, replace(layout, variables=variables, redundant=redundant)
 
 
 def _open(

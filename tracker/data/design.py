@@ -104,5 +104,11 @@ class Choices:
     case_starts: Ints | None = None
     row_alternatives: Ints | None = None
     """In long form, each row's place in `alternatives`."""
+    case_ranks: Ints | None = None
+    """Sorts the cases whatever the order of the table, for a study that draws samples."""
+    zone_ranks: Ints | None = None
+    """Likewise for the zones, in a study that samples them."""
+    redundant: frozenset[str] = frozenset()
+    """The variables already reported as constant or as duplicates."""
     facts: Mapping[str, Any] = field(default_factory=dict)
     """Counts for the record, such as rows dropped."""

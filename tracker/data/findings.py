@@ -1,8 +1,5 @@
 """Faulty rows, gathered by cause and then either reported or, with `drop_incomplete`, dropped."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import numpy as np
 
 from tracker.arrays import Flags
@@ -11,7 +8,6 @@ from tracker.data.expressions.nodes import Node
 from tracker.data.expressions.operations import Value, missing
 from tracker.data.problems import Problems
 from tracker.data.tables import Table
-from tracker.errors import TrackerError
 from tracker.wording import listing
 
 
@@ -23,14 +19,6 @@ class Findings:
         self._drop = drop_incomplete
         self._rows: dict[tuple[Table, Cause], Flags] = {}
         self._subjects: dict[tuple[Table, Cause], dict[str, None]] = {}
-
-    @contextmanager
-    def guard(self, subject: str) -> Iterator[None]:
-        """Record a mistake and carry on, so that the others are found too."""
-        try:
-            yield
-        except TrackerError as error:
-            self.problems.error(subject, str(error))
 
     def add(self, table: Table, cause: Cause, rows: Flags, subject: str) -> None:
         if rows.any():

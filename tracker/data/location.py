@@ -16,6 +16,7 @@ from tracker.data.factoring import Factoring, unknown_zones
 from tracker.data.findings import Findings
 from tracker.data.geography import Geography
 from tracker.data.labels import BLANK, UNKNOWN, match_labels
+from tracker.data.ordering import row_ranks
 from tracker.data.pairs import ZoneMeans
 from tracker.data.tables import Table
 from tracker.data.zone_means import Residents
@@ -52,7 +53,7 @@ class Location(Form):
         self.select_rows(HOUSEHOLDS)
         self.leave_out_weightless()
         if estimating or table.find(study.data.choice):
-            with findings.guard("data.choice"):
+            with self.problems.guard("data.choice"):
                 self._read_homes()
 
     def _read_homes(self) -> None:
@@ -106,6 +107,9 @@ class Location(Form):
         rows, zones, places = np.flatnonzero(self.kept), self.available, self.places()
         coordinates = self.geography.coordinates
         placed = coordinates is not None and np.isfinite(coordinates[zones]).all()
+        zone_ranks = None
+        if self.estimating and self.study.search.replications:
+            zone_ranks = row_ranks(self.geography.table.take(zones), self.geography.id_column)
         layout = Choices(
             variables=(),
             alternatives=Zones(
@@ -118,6 +122,7 @@ class Location(Form):
             offset=np.zeros(zones.sum()) if self.sizes is None else np.log(self.sizes[zones]),
             sample=np.zeros(len(rows), dtype=np.int64),
             data_hash="",
+            zone_ranks=zone_ranks,
         )
         layout = self.with_cases(layout, rows, None, split=split)
         self._estimation: Flags = layout.sample == Sample.ESTIMATION

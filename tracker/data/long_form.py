@@ -47,7 +47,7 @@ class LongForm(Form):
         self._codes = self._cases.codes.astype(np.int64)
         self._sizes = self.setting("size", CHOICES, self.kept)
         if estimating or table.find(study.data.choice):
-            with findings.guard("data.choice"):
+            with self.problems.guard("data.choice"):
                 self._read_choices()
         self._check_choice_sets()
         self.leave_out_weightless()

@@ -1,13 +1,14 @@
 """Problems found in a study's data, collected so that all are reported at once."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tracker.errors import DataError
+from tracker.errors import DataError, TrackerError
 
 Severity = Literal["error", "warning", "note"]
 EXAMPLES = 5
@@ -51,6 +52,14 @@ class Problems:
 
     def note(self, subject: str, message: str, rows: ArrayLike | None = None) -> None:
         self._add("note", subject, message, rows)
+
+    @contextmanager
+    def guard(self, subject: str) -> Iterator[None]:
+        """Record a mistake and carry on, so that the others are found too."""
+        try:
+            yield
+        except TrackerError as error:
+            self.error(subject, str(error).removeprefix(f"{subject}: "))
 
     @property
     def errors(self) -> list[Problem]:

@@ -1,7 +1,5 @@
 """Evaluates a study's settings over every trip, and keeps count of the trips that are left out."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import cast
 
 import numpy as np
@@ -15,18 +13,8 @@ from tracker.data.labels import BLANK, UNKNOWN, describe_unknown, match_labels
 from tracker.data.problems import Problems
 from tracker.data.tables import read_table
 from tracker.data.trip_table import TripsWithPersons, combined_codes, join_persons, trip_order
-from tracker.errors import TrackerError
 from tracker.records.search import Zones
 from tracker.study.od import ODStudy
-
-
-@contextmanager
-def reported(key: str, problems: Problems) -> Iterator[None]:
-    """Turn a mistake into one of the problems, so that the search for others goes on."""
-    try:
-        yield
-    except TrackerError as error:
-        problems.error(key, str(error).removeprefix(f"{key}: "))
 
 
 class TripRows:
@@ -37,7 +25,7 @@ class TripRows:
 
     def __init__(self, study: ODStudy, problems: Problems) -> None:
         self.study, self.problems = study, problems
-        self._table = self._trips = read_table(study.data.trips, "trips", study)
+        self.table = self._trips = read_table(study.data.trips, "trips", study)
         limits.ROWS.check(len(self._trips), self._trips.name)
         self.numbers = self._trips.row_numbers
         self._wanted = np.ones(len(self._trips), bool)
@@ -45,7 +33,7 @@ class TripRows:
         self._sequence: RowOrder | None = None
         if study.data.persons is not None:
             persons = read_table(study.data.persons, "persons", study)
-            self._table = join_persons(self._trips, persons, study.data, problems)
+            self.table = join_persons(self._trips, persons, study.data, problems)
         if study.data.person_id is not None:
             self._sequence = self._order(study.data.person_id)
 
@@ -56,41 +44,41 @@ class TripRows:
     @property
     def person_row(self) -> Ints | None:
         """Each trip's position in the persons table, or -1; None without that table."""
-        return self._table.person_row if isinstance(self._table, TripsWithPersons) else None
+        return self.table.person_row if isinstance(self.table, TripsWithPersons) else None
 
     def evaluate(self, text: str, key: str, *, labels: bool = False) -> Floats | pd.Categorical:
-        with reported(key, self.problems):
+        with self.problems.guard(key):
             return evaluate_rows(
                 text,
-                self._table,
+                self.table,
                 derived=self.study.columns,
                 key=key,
                 sequence=self._sequence,
                 labels=labels,
                 problems=self.problems,
             )
-        count = len(self._table)
+        count = len(self.table)
         return pd.Categorical.from_codes(np.zeros(count, int), [""]) if labels else np.ones(count)
 
     def ids(self, text: str, key: str) -> pd.Categorical:
         """Labels that every trip must have."""
         labels = cast(pd.Categorical, self.evaluate(text, key, labels=True))
-        self._drop(key, f"{text} is blank.", labels.codes < 0)
+        self._drop(key, self._blank(text), labels.codes < 0)
         return labels
 
     def categories(self, text: str, key: str) -> pd.Categorical:
         """As `ids`, but by their value labels where the file has them."""
-        named = text in self.study.columns or self._table.find(text)
+        named = text in self.study.columns or self.table.find(text)
         values = self.evaluate(f"category({quote_name(text) if named else text})", key)
         labels = pd.Categorical(values)
-        self._drop(key, f"{text} is blank.", labels.codes < 0)
+        self._drop(key, self._blank(text), labels.codes < 0)
         return labels
 
     def households(self) -> Ints:
         data = self.study.data
         key = "household_id" if data.household_id else "person_id"
         if self.study.forest.resample == "trip":
-            return np.zeros(len(self._table), np.int64)
+            return np.zeros(len(self.table), np.int64)
         if not data.household_id:
             message = "There is no household_id, so persons are held out in place of households."
             self.problems.note("data", message)
@@ -123,7 +111,7 @@ class TripRows:
         self._drop(key, f"These zones are not in the zones table: {names}.", unknown)
 
     def drop_weightless(self, weight: Floats) -> None:
-        self._drop("data.weight", f"{self.study.data.weight} is blank.", np.isnan(weight))
+        self._drop("data.weight", self._blank(self.study.data.weight or ""), np.isnan(weight))
         subject = f"{self._trips.name}, data.weight"
         if (negative := self._wanted & (weight < 0)).any():
             message = "The weight is negative. Mend it, or leave those trips out with where."
@@ -135,10 +123,10 @@ class TripRows:
     def finish(self, weight: Floats) -> None:
         """Report what only shows once every setting has been read."""
         for name, text in self.study.columns.items():
-            with reported(f"columns.{name}", self.problems):
+            with self.problems.guard(f"columns.{name}"):
                 parse(text)
-        if isinstance(self._table, TripsWithPersons):
-            self._table.warn_of_disagreements(self.problems)
+        if isinstance(self.table, TripsWithPersons):
+            self.table.warn_of_disagreements(self.problems)
         if self.problems.errors:
             return
         if not self.kept.any():
@@ -168,6 +156,10 @@ class TripRows:
             )
             self.problems.warning("data.order", message, self.numbers[doubtful])
         return sequence
+
+    def _blank(self, text: str) -> str:
+        is_the_persons = self.table.find(text) and not self._trips.find(text)
+        return f"{text} is blank{' in the persons table, for these trips' * bool(is_the_persons)}."
 
     def _drop(self, key: str, fault: str, faulty: Flags) -> None:
         """Incomplete trips stop the study, unless it asks for them to be dropped."""

@@ -14,7 +14,7 @@ from tracker.data.limits import LEVELS, VARIABLES, Limit
 from tracker.data.problems import Problems
 from tracker.data.segments import find_segments
 from tracker.data.survey import FeatureKind, Survey
-from tracker.data.trip_rows import TripRows, reported
+from tracker.data.trip_rows import TripRows
 from tracker.data.trip_table import combined_codes
 from tracker.data.trip_zones import in_natural_order, listed_zones, seen_zones, zone_distances
 from tracker.errors import DataError
@@ -35,6 +35,14 @@ class Trips:
     """Over the trips, their weights and the held-out split; features and segments may differ."""
     person_row: Ints | None
     """Each trip's position in the persons table, if the study has one."""
+
+    @property
+    def inputs_hash(self) -> str:
+        """Over everything that a search reads."""
+        survey = self.survey
+        inputs = (survey.features, survey.feature_kinds, self.levels, survey.segment_names)
+        places = (survey.zones.coordinates, survey.distance)
+        return digest(self.data_hash, inputs, survey.segment, places)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +68,7 @@ def build_trips(study: ODStudy, problems: Problems) -> Trips:
     data, zones = study.data, None
     VARIABLES.check(len(data.all_features), "data.features")
     if data.zones is not None:
-        with reported("data.zones", problems):
+        with problems.guard("data.zones"):
             zones = listed_zones(study, problems)
     rows = TripRows(study, problems)
     columns = _read_columns(rows, zones)
@@ -68,7 +76,7 @@ def build_trips(study: ODStudy, problems: Problems) -> Trips:
         zones = seen_zones(columns.ends, problems)
     distance = None
     if zones is not None and zones.labels:
-        with reported("data.skims", problems):
+        with problems.guard("data.skims"):
             distance = zone_distances(study, zones, problems)
     problems.raise_errors()
     assert zones is not None
@@ -147,7 +155,7 @@ def _feature(name: str, rows: TripRows, zones: Zones | None) -> _Feature:
         return _Feature("zone", _blank_if_negative(_zone_feature(name, values, rows, zones)))
     values = in_natural_order(values)
     if not is_zone:
-        with reported("data.features", rows.problems):
+        with rows.problems.guard("data.features"):
             LEVELS.check(len(values.categories), f"The feature '{name}'")
     return _Feature("category", _blank_if_negative(values.codes), tuple(values.categories))
 

@@ -26,7 +26,7 @@ def resolve_variables(form: Form) -> dict[str, Node]:
     limits.VARIABLES.check(len(form.study.variables), "The study")
     nodes = {}
     for name, settings in form.study.variables.items():
-        with form.findings.guard(subject_of(name)):
+        with form.problems.guard(subject_of(name)):
             node = form.scope.resolve_variable(settings.expr)
             if not node.tables:
                 raise StudyError(f"{write(node)} is a constant, which cancels out. Use a column.")
@@ -39,7 +39,7 @@ def resolve_variables(form: Form) -> dict[str, Node]:
 def expand_variables(form: Form, nodes: Mapping[str, Node]) -> Terms:
     terms = {}
     for name, node in nodes.items():
-        with form.findings.guard(subject_of(name)):
+        with form.problems.guard(subject_of(name)):
             levels = partial(form.levels, variable=node, subject=subject_of(name))
             terms[name] = expand(name, node, levels)
     return terms
@@ -51,7 +51,7 @@ def evaluate_terms(form: Form, terms: Terms) -> dict[str, list[TermValues]]:
     limits.CELLS.check(count * int(form.kept.sum()), "The study")
     values = {}
     for name, nodes in terms.items():
-        with form.findings.guard(subject_of(name)):
+        with form.problems.guard(subject_of(name)):
             values[name] = [form.term(node, subject_of(name)) for node in nodes.values()]
     return values
 
@@ -68,13 +68,14 @@ def assemble(
     return Variable(name, expression, kind, digest([value.values_hash for value in values]), terms)
 
 
-def check_constant(form: Form, variable: Variable, node: Node, values: list[TermValues]) -> None:
+def check_constant(form: Form, variable: Variable, node: Node, values: list[TermValues]) -> bool:
+    """Report a variable with a term that cancels out, and say whether it has one."""
     pairs = zip(variable.terms, values, strict=True)
     constant = [term.name for term, value in pairs if value.constant]
     if not constant:
-        return
+        return False
     subject, whole = subject_of(variable.name), len(constant) == len(values)
-    with form.findings.guard(subject):
+    with form.problems.guard(subject):
         if whole:
             form.refuse_bare(node, values)
         form.problems.warning(
@@ -82,9 +83,11 @@ def check_constant(form: Form, variable: Variable, node: Node, values: list[Term
             f"{'It' if whole else listing(constant, limit=4)} is constant across each case's "
             "alternatives, so no selection that holds it can be fitted. Mend or remove it.",
         )
+    return True
 
 
-def check_duplicates(form: Form, variables: tuple[Variable, ...]) -> None:
+def check_duplicates(form: Form, variables: tuple[Variable, ...]) -> set[str]:
+    """Report and return the variables that repeat an earlier one."""
     first_with: dict[str, str] = {}
     for variable in variables:
         if (first := first_with.setdefault(variable.values_hash, variable.name)) != variable.name:
@@ -93,3 +96,4 @@ def check_duplicates(form: Form, variables: tuple[Variable, ...]) -> None:
                 f"{variable.name} duplicates {first}: their values are the same, so a selection "
                 "that holds both is collinear. Remove one.",
             )
+    return {variable.name for variable in variables} - set(first_with.values())

@@ -39,10 +39,9 @@ def find_problems(source: StudySource, overrides: Sequence[str] = ()) -> list[Pr
 def _examine(source: StudySource, overrides: Sequence[str], problems: Problems) -> None:
     study = load_study(source, overrides)
     if isinstance(study, SelectionStudy):
-        from tracker.data.choices import build_choices
         from tracker.runner.diagnose import diagnose
 
-        diagnose(study, build_choices(study, problems), problems)
+        diagnose(study, problems)
     else:
         from tracker.runner.od_check import diagnose_od
         from tracker.study.od import ODStudy

@@ -1,12 +1,12 @@
-"""The part of `check` that needs the logit. It never loads a user's objective function."""
+"""The checks that need the logit. They never load a user's objective function."""
 
 import time
 
-from tracker.data.design import Choices
+from tracker.data.choices import build_choices
 from tracker.data.problems import Problems
-from tracker.errors import TrackerError
 from tracker.runner.steering import bench_of, standards_of
 from tracker.runner.workers import core_count
+from tracker.selection.judge import Standards
 from tracker.selection.likelihood import Likelihood
 from tracker.selection.logit import fit_logit
 from tracker.study.selection import SelectionStudy
@@ -18,24 +18,34 @@ _LOGGING_SECONDS = 0.001
 _BASE_BYTES = 300e6
 
 
-def diagnose(study: SelectionStudy, choices: Choices, problems: Problems) -> None:
-    try:
+def diagnose(study: SelectionStudy, problems: Problems) -> None:
+    """The checks that `run` makes first, and then its expected cost."""
+    standards = None
+    with problems.guard("search"):
         standards = standards_of(study)
-        in_play = tuple(sorted({*standards.rules.free, *standards.rules.forced}))
-        likelihood = bench_of(study, standards, choices, in_play, problems).likelihood(0)
-    except TrackerError as error:
-        if not problems.errors:
-            problems.error("search", str(error))
-        return
-    while (fit := fit_logit(likelihood, in_play, standards.fixed)).reason is not None:
-        if standards.rules.forced.issuperset(fit.at_fault):
-            problems.error("search.always", f"No selection can be fitted; {fit.reason}.")
-            return
-        message = f"Selections with all of these will be logged as failed; {fit.reason}."
-        problems.warning("variables", message)
-        culprit = max(set(fit.at_fault) - standards.rules.forced)
-        in_play = tuple(name for name in in_play if name != culprit)
+    choices = build_choices(study, problems)
+    assert standards is not None  # or its mistake was raised with those of the data
+    bench = bench_of(study, standards, choices, standards.rules.in_play, problems)
+    likelihood = bench.likelihood(0)
+    check_estimable(standards, likelihood, problems)
+    problems.raise_errors()
     problems.note("search", _expected_cost(study, likelihood))
+
+
+def check_estimable(standards: Standards, likelihood: Likelihood, problems: Problems) -> None:
+    """Fit all candidates at once, and again without those at fault, until a fit succeeds."""
+    rules = standards.rules
+    names = set(rules.in_play) - (likelihood.choices.redundant - rules.forced)
+    while (fit := fit_logit(likelihood, tuple(sorted(names)), standards.fixed)).reason is not None:
+        if rules.forced.issuperset(fit.at_fault):
+            message = f"No selection can be fitted; {fit.reason}. Do not force them all in."
+            problems.error("search.always", message)
+            return
+        # Two forms of one variable are no fault once they are declared exclusive.
+        if len(fit.at_fault) != 2 or rules.excess(fit.at_fault) is None:
+            message = f"Some selections will be logged as failed; {fit.reason}."
+            problems.warning("variables", message)
+        names -= set(fit.at_fault) - rules.forced
 
 
 def _expected_cost(study: SelectionStudy, likelihood: Likelihood) -> str:

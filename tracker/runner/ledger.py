@@ -18,7 +18,8 @@ class StoredLedger:
         self._log = log
         choices, sampling = bench.choices, bench.sampling
         self._data = digest(NUMERICS_VERSION, choices.data_hash, choices.offset, choices.clusters)
-        self._sampling = digest(sampling.seed, sampling.share, sampling.alternatives)
+        ranks = choices.case_ranks, choices.zone_ranks
+        self._sampling = digest(sampling.seed, sampling.share, sampling.alternatives, ranks)
         self._variables = {
             each.name: digest(
                 each.name,

@@ -2,7 +2,6 @@
 
 from tracker.data.problems import Problems
 from tracker.data.survey import Survey
-from tracker.data.trip_rows import reported
 from tracker.data.trips import build_trips
 from tracker.runner.od_features import FeatureSelection
 from tracker.runner.od_forests import sweep_configurations
@@ -22,7 +21,7 @@ _BYTES_PER_SEGMENT_CELL = 60
 
 def diagnose_od(study: ODStudy, problems: Problems) -> None:
     if study.search is not None:
-        with reported("search", problems):
+        with problems.guard("search"):
             FeatureSelection(study, study.search)
     survey = build_trips(study, problems).survey
     found = f"{len(survey):,} trips between {survey.n_zones:,} zones"

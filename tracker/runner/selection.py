@@ -13,6 +13,7 @@ from tracker.data.problems import Problems
 from tracker.errors import DataError
 from tracker.records.search import Search, SearchHeader
 from tracker.records.selection import CONFIRMATION_DRAW, Candidate, Evaluation, Selection
+from tracker.runner.diagnose import check_estimable
 from tracker.runner.elasticities import elasticities
 from tracker.runner.ledger import NUMERICS_VERSION, StoredLedger
 from tracker.runner.session import Session
@@ -34,8 +35,7 @@ _FAILURES_SHOWN = 3
 
 def run_selection(study: SelectionStudy, session: Session) -> Search:
     standards = standards_of(study)
-    in_play = tuple(sorted({*standards.rules.free, *standards.rules.forced}))
-    with _open(study, standards, in_play, session, study.search.method) as work:
+    with _open(study, standards, standards.rules.in_play, session, study.search.method) as work:
         work.search(method_of(study, standards, work.bench.choices))
     return work.log.handle()
 
@@ -69,10 +69,7 @@ class _Work:
         best = best_verdict(outcomes)
         winner = search.judge.evaluation(best.selection)
         if not best.admissible:
-            raise DataError(
-                "No admissible selection was found. The first start ended at "
-                f"[{', '.join(best.selection)}]: {winner.rejection}. Relax the constraints."
-            )
+            raise DataError(self._no_optimum(winner))
         self.log.set_best(best.run_id, best.objective)
         costs = search.drop_costs(best.selection)
         information = search.judge.moments(best.selection).information
@@ -80,11 +77,12 @@ class _Work:
         self._add_curves(outcomes, winner)
         self.add_elasticities(winner)
         if self.study.search.confirmation is not None:
-            self.evaluate(CONFIRMATION_DRAW, best.selection)
-        resampled = [
-            best_verdict(self._search_draw(method, draw)[1]).selection
+            self._confirm(best.selection)
+        halves = [
+            best_verdict(self._search_draw(method, draw)[1])
             for draw in range(1, self.study.search.resamples + 1)
         ]
+        resampled = [half.selection if half.admissible else () for half in halves]
         self.log.write(*presence(self.study.variables, outcomes, costs, resampled))
         for reason, count in self.ledger.failures.most_common(_FAILURES_SHOWN):
             self.session.warn(f"{count:,} of the logged selections failed; {reason}.")
@@ -98,6 +96,25 @@ class _Work:
     def add_elasticities(self, evaluation: Evaluation) -> None:
         if self.study.search.elasticities and evaluation.fit.status == "ok":
             self.log.write(*elasticities(self.study, self.bench.choices, evaluation))
+
+    def _no_optimum(self, last: Evaluation) -> str:
+        fit = last.fit
+        # With replications the run at fault may be of a later draw than this one.
+        reason = last.rejection or "it was rejected on some of its replications"
+        mend = "Relax the constraints"
+        if fit.status == "objective_failed":
+            mend = f"Mend {self.study.search.objective}, the search.objective"
+        return (
+            f"Search {self.log.search_id} found no admissible selection. Its first start ended at "
+            f"[{', '.join(fit.variables)}]: {reason}. {mend}."
+        )
+
+    def _confirm(self, selection: Selection) -> None:
+        if (reason := self.evaluate(CONFIRMATION_DRAW, selection).fit.reason) is not None:
+            self.session.warn(
+                f"The winner cannot be fitted on the confirmation sample; {reason}. "
+                "Raise search.confirmation."
+            )
 
     def _search_draw(self, method: Method, draw: int) -> tuple[DrawSearch, list[Outcome]]:
         total = method.n_starts * (1 + self.study.search.resamples)
@@ -129,7 +146,10 @@ def _open(
     problems = Problems()
     choices = build_choices(study, problems)
     bench = bench_of(study, standards, choices, in_play, problems)
+    if method != "fit":
+        check_estimable(standards, bench.likelihood(0), problems)
     session.report(problems)
+    problems.raise_errors()
     objective = bench.objective
     # Another process cannot import what the user's own script or notebook defines.
     processes = isinstance(objective, UserFunction) and not objective.name.startswith("__main__:")
@@ -170,8 +190,9 @@ def _header(
     inputs: list[object] = [choices.offset, choices.clusters, _values(choices)]
     # Scores may be ranked together only if they also agree on what the objective looks at.
     scored_on: list[object] = []
+    ranks = choices.case_ranks, choices.zone_ranks
     if replications is not None:
-        scored_on += [study.seed, replications.model_dump()]
+        scored_on += [study.seed, replications.model_dump(), ranks]
     if isinstance(bench.objective, Calibration):
         later = bench.objective.choices
         scored_on += [later.data_hash, later.offset, bench.objective.observed]
@@ -200,7 +221,7 @@ def _header(
         objective_name=study.search.objective,
         seed=study.seed,
         data_hash=data_hash,
-        study_hash=digest(NUMERICS_VERSION, inputs_hash, method, settings, code),
+        study_hash=digest(NUMERICS_VERSION, inputs_hash, ranks, method, settings, code),
         settings=settings,
         folder=None if study.has_frames else str(study.folder),
         facts=facts,

@@ -101,7 +101,8 @@ def bench_of(
     choices = keep_variables(choices, in_play)
     sampling = Sampling(study.seed, _RESAMPLED_SHARE)
     if (each := study.search.replications) is not None:
-        sampling = Sampling(study.seed, each.households, each.alternatives, each.first + each.more)
+        live_draws = 1 + each.first + each.more  # the checks use draw 0
+        sampling = Sampling(study.seed, each.households, each.alternatives, live_draws)
     return Bench(choices, standards.fixed, _objective(study, choices, problems), sampling)
 
 

@@ -43,7 +43,7 @@ def exhaustive_search(
             return True
         return branch.least_deviance + penalty(branch.kept) <= record + tolerance(record)
 
-    stack = [_Branch(tuple(sorted({*rules.free, *rules.forced})), rules.forced, -math.inf, best)]
+    stack = [_Branch(rules.in_play, rules.forced, -math.inf, best)]
     while stack:
         batch = [branch for branch in reversed(stack[-_BATCH:]) if may_win(branch)]
         del stack[-_BATCH:]

@@ -59,6 +59,7 @@ class Rules:
             if self.excess(self.forced | self._needs[name]) is None
         )
         """Variables that a search may add and remove."""
+        self.in_play: Selection = tuple(sorted({*self.free, *self.forced}))
 
     def _with_needs(self, names: Iterable[str]) -> frozenset[str]:
         return frozenset(needed for name in names for needed in self._needs[name])

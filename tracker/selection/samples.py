@@ -21,10 +21,17 @@ def case_blocks(choices: Choices) -> Iterator[Ints]:
 
 def random_cases(choices: Choices, share: float, generator: np.random.Generator) -> Ints:
     """A share of the cases, in whole clusters."""
-    units = np.arange(choices.n_cases) if choices.clusters is None else choices.clusters
+    units = choices.clusters
+    if units is None:
+        units = _places(choices.case_ranks, choices.n_cases)
     distinct = np.unique(units)
     drawn = generator.permutation(distinct)[: max(round(share * len(distinct)), 1)]
     return np.flatnonzero(np.isin(units, drawn))
+
+
+def _places(ranks: Ints | None, count: int) -> Ints:
+    """From 0 without gaps. Lots are dealt in this order, so that row order changes no draw."""
+    return np.arange(count) if ranks is None else np.argsort(np.argsort(ranks))
 
 
 def take_cases(choices: Choices, cases: Ints) -> Choices:
@@ -37,6 +44,7 @@ def take_cases(choices: Choices, cases: Ints) -> Choices:
         chosen=None if choices.chosen is None else choices.chosen[cases],
         weights=None if choices.weights is None else choices.weights[cases],
         clusters=None if choices.clusters is None else choices.clusters[cases],
+        case_ranks=None if choices.case_ranks is None else choices.case_ranks[cases],
         sample=choices.sample[cases],
     )
     if choices.case_starts is not None:
@@ -61,10 +69,13 @@ def sample_alternatives(choices: Choices, count: int, generator: np.random.Gener
     The others are drawn uniformly without replacement, which needs no correction term.
     """
     assert choices.chosen is not None
+    places = _places(choices.case_ranks, choices.n_cases)
     if choices.case_starts is not None:
+        assert choices.row_alternatives is not None
         counts = np.diff(choices.case_starts)
         owners = np.repeat(np.arange(choices.n_cases), counts)
-        lots = generator.random(len(owners))
+        lots = np.empty(len(owners))
+        lots[np.lexsort((choices.row_alternatives, places[owners]))] = generator.random(len(lots))
         lots[choices.chosen] = -1
         ranks = np.arange(len(owners)) - choices.case_starts[owners]
         rows = np.sort(np.lexsort((lots, owners))[ranks < count])
@@ -75,10 +86,12 @@ def sample_alternatives(choices: Choices, count: int, generator: np.random.Gener
     # Floyd's algorithm, for all cases at once, over the zones but the chosen one.
     zones = np.empty((choices.n_cases, count), np.int64)
     for place, top in enumerate(range(n_zones - count, n_zones - 1), start=1):
-        drawn = generator.integers(top + 1, size=choices.n_cases)
+        drawn = generator.integers(top + 1, size=choices.n_cases)[places]
         zones[:, place] = np.where((zones[:, 1:place] == drawn[:, None]).any(axis=1), top, drawn)
-    zones[:, 1:] += zones[:, 1:] >= choices.chosen[:, None]
-    zones[:, 0] = choices.chosen
+    zone_places = _places(choices.zone_ranks, n_zones)
+    zones[:, 0] = zone_places[choices.chosen]
+    zones[:, 1:] += zones[:, 1:] >= zones[:, :1]
+    zones = np.argsort(zone_places)[zones]
     terms = [
         replace(term, factor=None, basis=RowBasis(_sampled_values(choices, term, zones)))
         for term in _terms(choices)

@@ -88,6 +88,10 @@ class SearchSettings(Settings):
         return self
 
     @property
+    def draws_samples(self) -> bool:
+        return any((self.holdout_share, self.confirmation, self.resamples, self.replications))
+
+    @property
     def holdout_share(self) -> float:
         """The share of cases set aside for the objective."""
         return self.holdout if self.objective == "holdout" else 0.0
