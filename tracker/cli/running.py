@@ -1,6 +1,10 @@
 """Commands that estimate: `demo`, `run`, `fit` and `reproduce`."""
 
 import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -28,6 +32,20 @@ FreshOption = Annotated[
 JobsOption = Annotated[int | None, typer.Option(metavar="N", help="Workers. Default: every core.")]
 
 
+@contextmanager
+def _printing_to_stderr() -> Iterator[None]:
+    """Keep what a user's objective prints, here or in any child process, out of the results."""
+    sys.stdout.flush()
+    results = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(results, 1)
+        os.close(results)
+
+
 def run(
     study: StudyArgument,
     overrides: SetOption = None,
@@ -46,16 +64,17 @@ def run(
 ) -> None:
     """Run a search of either kind, or resume an unfinished one."""
     start = [] if start_from is None else [f"search.start_from={json.dumps(start_from)}"]
-    search = tracker.run(
-        study,
-        store=store,
-        overrides=[*(overrides or []), *start],
-        jobs=jobs,
-        scheduler=scheduler,
-        fresh=fresh,
-        note=note,
-        progress=True,
-    )
+    with _printing_to_stderr():
+        search = tracker.run(
+            study,
+            store=store,
+            overrides=[*(overrides or []), *start],
+            jobs=jobs,
+            scheduler=scheduler,
+            fresh=fresh,
+            note=note,
+            progress=True,
+        )
     if format != Format.table:
         print_object(vars(search) | _best(store, search), format)
         return
@@ -90,9 +109,10 @@ def fit(
     format: FormatOption = Format.table,
 ) -> None:
     """Estimate and log one selection."""
-    result = tracker.fit(
-        study, variables, store=store, overrides=overrides or (), fresh=fresh, note=note
-    )
+    with _printing_to_stderr():
+        result = tracker.fit(
+            study, variables, store=store, overrides=overrides or (), fresh=fresh, note=note
+        )
     fields = vars(result)
     if format == Format.table:
         fields = fields | {"coefficients": brief("coefficients", result.coefficients)}
@@ -149,9 +169,10 @@ def reproduce(
     format: FormatOption = Format.table,
 ) -> None:
     """Run a search or a run again, and say whether the numbers match. Exits 1 if they do not."""
-    agreement = tracker.reproduce(
-        id, store=store, folder=folder, run_objective=run_objective, jobs=jobs, progress=True
-    )
+    with _printing_to_stderr():
+        agreement = tracker.reproduce(
+            id, store=store, folder=folder, run_objective=run_objective, jobs=jobs, progress=True
+        )
     print_table(agreement, format)
     if not agreement["matches"].all():
         say("The data is unchanged, but the numbers do NOT match.")

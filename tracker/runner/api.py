@@ -13,6 +13,7 @@ from tracker.records.selection import Coefficient, Selection
 from tracker.report.attach import attach_report
 from tracker.runner.progress import progress_bar
 from tracker.runner.session import Session
+from tracker.runner.workers import core_count
 from tracker.selection.rules import require_candidates
 from tracker.store.artifacts import artifact_root, run_folder
 from tracker.store.database import Database
@@ -56,6 +57,7 @@ def run(
     `study` is a TOML file, or a dict of the same shape with DataFrames in place of paths.
     `overrides` are settings such as "search.starts=20".
     """
+    core_count(jobs)  # refuses a wrong count now, before it could fail a logged search
     loaded = load_study(study, overrides)
     with progress_bar(shown=progress) as listener:
         search = run_study(loaded, Session(store, jobs, scheduler, fresh, note, listener))
