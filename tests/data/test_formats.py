@@ -5,6 +5,7 @@ import gzip
 import lzma
 import unicodedata
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -140,6 +141,12 @@ def test_a_zip_holds_one_table(read, tmp_path):
 def test_typed_formats(read, tmp_path, name, write):
     write(FRAME.rename(columns={"loyer_médian": "rent"}), tmp_path / name)
     assert_same(read(None, name), "rent")
+
+
+@pytest.mark.parametrize("name", ["zones.xls", "zones.ods", "zones.sas7bdat"])
+def test_formats_that_no_dependency_can_write(name):
+    """`FRAME`, as saved by xlwt, odfpy and ReadStat's command."""
+    assert_same(read_table(Path(__file__).parent / "saved" / name, "zones"), "rent")
 
 
 @pytest.mark.parametrize(
