@@ -11,7 +11,19 @@ from tests.support.od_studies import run_small, small_study
 from tracker.cli import main
 from tracker.records.od import ESTIMATORS
 
-ZONES = ["0101", "0", "NA", "440010001000123", "101", "Île", "7", "8", "9", "10", "untouched"]
+ZONES = [
+    "0101",
+    "0",
+    "NA",
+    "440010001000123",
+    "101",
+    "Île",
+    "=1+1",
+    "-A",
+    "<b>",
+    "a_b%",
+    "untouched",
+]
 
 
 def odd_study():
@@ -91,8 +103,9 @@ def test_matrix_scores_each_segment(tracker):
     assert tracker("matrix", 1, "--by-segment").count("(held out)") == 10
 
 
-def test_the_survey_matrix_is_the_weighted_count_with_ids_as_written(tracker, tmp_path):
+def test_the_survey_matrix_is_the_weighted_count_with_ids_as_written(tracker, tmp_path, caplog):
     tracker("matrix", 1, "--estimator", "survey", "--output", tmp_path / "od.csv")
+    assert "a spreadsheet would run '=1+1'" in caplog.text
     flows = read_csv(tmp_path / "od.csv")
     assert list(flows) == ["origin", "destination", "trips", "segment"]
     assert flows["origin"].unique().tolist() == ZONES
