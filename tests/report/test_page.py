@@ -22,7 +22,9 @@ from tracker.store.log import open_log
 
 def words(path):
     """The page's text, without its charts."""
-    markup = re.sub(r"<(script|style).*?</\1>", "", path.read_text(encoding="utf-8"), flags=re.DOTALL)
+    markup = re.sub(
+        r"<(script|style).*?</\1>", "", path.read_text(encoding="utf-8"), flags=re.DOTALL
+    )
     return html.unescape(re.sub(r"<[^>]+>", " ", markup))
 
 
@@ -51,7 +53,9 @@ def test_the_report_works_offline_in_a_browser(db, tmp_path, browser_page):  # n
         zone.dispatch_event("pointermove")
         seen.add(tooltip.locator("td.value").first.inner_text())
     assert set(AWKWARD) <= seen
-    tab.locator("figure", has_text="Which variables matter").locator(".mark-rect.role-mark path").first.hover()
+    tab.locator("figure", has_text="Which variables matter").locator(
+        ".mark-rect.role-mark path"
+    ).first.hover()
     assert "expression" in tooltip.inner_text()
 
     assert tab.locator("b").count() == 0
@@ -61,7 +65,9 @@ def test_the_report_works_offline_in_a_browser(db, tmp_path, browser_page):  # n
 
 def test_the_finding_comes_first_and_is_true(db, tmp_path):
     text = words(write_report(db, [1, 2], tmp_path / "report.html"))
-    ends = pd.read_sql("SELECT * FROM tracker_optima WHERE search_id < 3 ORDER BY objective", db.engine)
+    ends = pd.read_sql(
+        "SELECT * FROM tracker_optima WHERE search_id < 3 ORDER BY objective", db.engine
+    )
     finding = text[: text.index("Coefficients")]
     best = ends["variables"][0]
     assert f"600 choices among 13 alternatives has {len(best.split(','))} variables" in finding
@@ -78,12 +84,18 @@ def test_an_edited_variable_is_named_as_the_difference(store_folder, tmp_path):
     assert "Of 2 candidate variables, every optimum holds 0, and 2 more are in some." in text
 
 
-def test_scores_on_samples_and_leaky_scores_say_so(store_folder, tmp_path):
+def test_scores_on_samples_and_leaky_scores_say_so(store_folder, tmp_path, capsys):
     tracker.run(town_study(starts=1, replications={"households": 0.8}), store=store_folder, jobs=1)
     run_small(small_study(forest={"trees": 1, "resample": "trip"}), store_folder)
     text = report_on(store_folder, [], tmp_path)
     assert "those of sample 1 alone" in text
     assert "Single trips were held out" in text
+    with pytest.raises(SystemExit):
+        main(["matrix", "2", "--store", str(store_folder)])
+    assert "Single trips were held out" in capsys.readouterr().err
+    (table,) = tracker.Store(store_folder).export(1, "latex", tmp_path)
+    assert "on random sample 1 alone" in table.read_text(encoding="utf-8")
+    assert "Cases" not in table.read_text(encoding="utf-8")
     assert "after 1 tree and has not settled" in text
 
 
@@ -106,8 +118,14 @@ def test_chapters_beyond_the_limit_are_named(db, tmp_path, monkeypatch):
 def test_a_hundred_thousand_selections_stay_under_five_megabytes(db, tmp_path, monkeypatch):
     def enlarged(query):
         def ask(*arguments):
-            rows = query(*arguments).sample(100_000, replace=True, random_state=0, ignore_index=True)
-            rare = {name: rows[name] & (rows.index < 500) for name in ("accepted", "pareto") if name in rows}
+            rows = query(*arguments).sample(
+                100_000, replace=True, random_state=0, ignore_index=True
+            )
+            rare = {
+                name: rows[name] & (rows.index < 500)
+                for name in ("accepted", "pareto")
+                if name in rows
+            }
             return rows.assign(**rare, step=rows.index, run_id=rows.index.map("{:032x}".format))
 
         return ask

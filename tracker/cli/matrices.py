@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -118,13 +119,15 @@ def matrix(
     format: FormatOption = Format.table,
 ) -> None:
     """Held-out scores of each estimator, and its matrix as a file."""
+    from tracker.records.od import LEAKY
     from tracker.report.matrix_files import write_matrix
     from tracker.store.lookup import find_search
     from tracker.store.queries import od
     from tracker.store.queries.predictions import prediction_figures
 
     with reading(store) as db:
-        if find_search(db, search).kind == "prediction":
+        found = find_search(db, search)
+        if found.kind == "prediction":
             flows = od.stored_matrix(db, search, estimator, segment)
             print_object(prediction_figures(db, search), format)
             if output is not None:
@@ -146,6 +149,8 @@ def matrix(
         print_scores(scores)
     else:
         print_table(scores, format)
+    if json.loads(found.facts).get("resample") == "trip":
+        remark(LEAKY)
 
 
 def print_scores(scores: pd.DataFrame) -> None:
@@ -156,7 +161,7 @@ def print_scores(scores: pd.DataFrame) -> None:
     else:
         print_table(brief(scores), Format.table)
     remark(
-        "Scored on held-out households. Log-loss decides, and lower is better; gap is its excess "
+        "Scored on held-out trips. Log-loss decides, and lower is better; gap is its excess "
         "over that of pooled, the default, with a paired 95% margin. Empty is the share of "
         "held-out trips in cells estimated as zero, distance the mean, and in_zone the share of "
         "trips that stay in their zone."

@@ -25,7 +25,9 @@ APART = "The groups differ in data or objective, so their scores cannot be compa
 BRIEF = {
     "candidates": ["variable", "kind", "forced", "expression"],
     "matrices": ["estimator", "log_loss", "srmse", "cpc", "mean_distance", "run_id"],
-    "forests": ["model", "features_per_split", "min_leaf", "oob_error", "test_error", "run_id"],
+    "forests": [
+        *("model", "features_per_split", "min_leaf", "oob_error", "test_error", "chosen", "run_id")
+    ],
 }
 
 
@@ -83,7 +85,7 @@ def list_searches(
 def brief(title: str, frame: pd.DataFrame) -> pd.DataFrame:
     """A section of `show` as the table form prints it."""
     if title in BRIEF:
-        frame = frame[BRIEF[title]].rename(columns={"features_per_split": "s"})
+        frame = frame[BRIEF[title]].rename(columns={"features_per_split": "s", "min_leaf": "leaf"})
     elif title in ("summary", "facts", "model"):
         frame = frame[~frame["item"].isin(["fit_key", "size_hash"])]
     elif title == "settings":

@@ -5,6 +5,7 @@ from scipy.stats import chi2
 import tracker
 from tests.support.history import model, write_search
 from tracker.store.database import Database
+from tracker.store.queries.compare import compared_coefficients
 from tracker.store.queries.nesting import chi_squared_tail
 
 WEIGHTED = {"facts": {"weighted": True, "robust": True}}
@@ -47,6 +48,12 @@ def test_a_name_with_other_values_is_another_variable(history):
     overlap = history.store.compare(1, 2, section="overlap").iloc[0]
     assert overlap[["shared", "jaccard", "only_first"]].tolist() == [2, 0.5, "rent"]
     assert history.store.compare(1, 2, section="tests")["reason"].tolist() == ["not nested"]
+
+
+def test_the_picture_keeps_them_apart_too(local_history):
+    with Database.open(local_history.location, write=False) as db:
+        terms = compared_coefficients(db, [1, 2]).query("variable == 'rent'")["term"]
+    assert terms.tolist() == ["rent", "rent (2)"]
 
 
 def test_deltas_stay_within_a_group(history):

@@ -60,10 +60,14 @@ def _caption(model: Model) -> str:
 
 def latex_files(model: Model, stem: str) -> dict[str, str]:
     fit, facts = model.fit, model.facts
-    figures = {
+    counts = {
         "Cases": _number(facts["cases"], ",.0f"),
         "Effective cases": _number(facts["effective_cases"] if facts["weighted"] else None, ",.0f"),
         "Alternatives": _number(facts["alternatives"], ",.0f"),
+    }
+    figures = {
+        # The counts are the study's, which a sample does not have.
+        **({} if model.draw else counts),
         "Log-likelihood": _number(fit.log_likelihood, ",.2f"),
         r"$\rho^2$": _number(fit.rho_squared, ".4f"),
         "AIC": _number(fit.aic, ",.2f"),

@@ -37,6 +37,7 @@ class Model:
     size: str | None
     """The resolved expression whose logarithm has coefficient 1."""
     long_form: bool
+    draw: int
     selected: bool
     """Whether a search chose the variables, which makes their p-values optimistic."""
     facts: Mapping[str, Any]
@@ -47,6 +48,8 @@ class Model:
     @property
     def origin(self) -> str:
         data = ", estimated on generated data" if self.generated else ""
+        samples = {0: "", CONFIRMATION_DRAW: ", on the confirmation sample alone"}
+        data += samples.get(self.draw, f", on random sample {self.draw} alone")
         return f"run {short_id(self.run_id)} of search {self.search_id} ({self.study}){data}"
 
 
@@ -85,6 +88,7 @@ def load_model(db: Database, ref: Reference) -> Model:
         terms=tuple(terms),
         size=facts.get("size_expression"),
         long_form=long_form,
+        draw=found.draw,
         selected=search.method != "fit" and found.draw != CONFIRMATION_DRAW,
         facts=facts,
         generated=bool(settings.get("generated")),

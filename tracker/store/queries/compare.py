@@ -16,7 +16,7 @@ from tracker.store.fits import stored_evaluation
 from tracker.store.lookup import Reference, find_run, find_search, short_id
 from tracker.store.queries import models
 from tracker.store.queries.nesting import Estimates, Verdict, nested_test
-from tracker.store.queries.optima import joined, names_in
+from tracker.store.queries.optima import joined, names_in, version_marks
 from tracker.store.queries.predictions import prediction_figures, zones_side_by_side
 from tracker.store.queries.searches import true_status
 from tracker.store.queries.sections import flatten
@@ -26,7 +26,7 @@ from tracker.store.schema import od, selection
 FIGURES = ("objective", "n_parameters", "log_likelihood", "aic", "bic", "rho_squared", "max_p")
 FOREST_FIGURES = (
     *("features_per_split", "min_leaf", "trees", "oob_error", "test_error", "oob_score"),
-    *("r_squared", "slope", "features"),
+    *("r_squared", "slope"),
 )
 MATRIX_FIGURES = ("log_loss", "srmse", "cpc", "mean_distance", "intrazonal_share")
 
@@ -138,18 +138,22 @@ def differing_settings(subjects: Sequence[Subject]) -> pd.DataFrame:
     )
 
 
-def version_marks(subjects: Sequence[Subject]) -> dict[tuple[str, str], str]:
-    """Tells apart variables of one name and different values: "", " (2)", " (3)"."""
-    marks: dict[tuple[str, str], str] = {}
+def marks_of(subjects: Sequence[Subject]) -> dict[tuple[str, str], str]:
+    return version_marks(variable for subject in subjects for variable in subject.hashes.items())
+
+
+def marked_coefficients(subjects: Sequence[Subject]) -> dict[str, pd.DataFrame]:
+    """Each subject's coefficients, with a mark on the terms of a name that had other values."""
+    marks, tables = marks_of(subjects), {}
     for subject in subjects:
-        for name, values_hash in subject.hashes.items():
-            earlier = sum(name == other for other, _ in marks)
-            marks.setdefault((name, values_hash), f" ({earlier + 1})" if earlier else "")
-    return marks
+        rows = subject.coefficients[["variable", "term"]].to_numpy()
+        terms = [term + marks[name, subject.hashes[name]] for name, term in rows]
+        tables[subject.label] = subject.coefficients.assign(term=terms)
+    return tables
 
 
 def variables(subjects: Sequence[Subject]) -> pd.DataFrame:
-    marks = sorted(version_marks(subjects).items(), key=lambda mark: (mark[0][0], mark[1]))
+    marks = sorted(marks_of(subjects).items(), key=lambda mark: (mark[0][0], mark[1]))
     return side_by_side(
         {
             s.label: {name + mark: s.hashes.get(name) == values for (name, values), mark in marks}
@@ -160,14 +164,12 @@ def variables(subjects: Sequence[Subject]) -> pd.DataFrame:
 
 
 def per_term(subjects: Sequence[Subject], figure: str) -> pd.DataFrame:
-    marks = version_marks(subjects)
     columns = {
-        s.label: {
-            term + marks[variable, s.hashes[variable]]: None if pd.isna(value) else value
-            for variable, term, value in s.coefficients[["variable", "term", figure]].to_numpy()
+        label: {
+            term: None if pd.isna(value) else value
+            for term, value in table[["term", figure]].to_numpy()
         }
-        for s in subjects
-        if s.model
+        for label, table in marked_coefficients([s for s in subjects if s.model]).items()
     }
     return side_by_side(columns).sort_values("item", ignore_index=True)
 
@@ -225,7 +227,8 @@ def od_figures(db: Database, subject: Subject) -> tuple[dict[str, Any], dict[str
     best = forests.sort_values(["chosen", "oob_score"], ascending=[False, True])
     matrices = owned_rows(db, od.matrices, **owner).sort_values("estimator").to_dict("records")
     return (
-        {
+        {"all features": next(iter(best["features"]), None)}
+        | {
             f"{forest['model']} {figure}": forest[figure]
             for forest in best.drop_duplicates("model").sort_values("model").to_dict("records")
             for figure in FOREST_FIGURES
@@ -262,5 +265,5 @@ def compare(db: Database, refs: Sequence[Reference]) -> dict[str, pd.DataFrame]:
 
 def compared_coefficients(db: Database, refs: Sequence[Reference]) -> pd.DataFrame:
     """One row per model and term."""
-    tables = {subject.label: subject.coefficients for subject in read_subjects(db, refs)}
+    tables = marked_coefficients(read_subjects(db, refs))
     return pd.concat(tables).droplevel(1).rename_axis("model").reset_index()
