@@ -10,6 +10,8 @@ _WINDOWS = "windows-1252"
 
 def decode(data: bytes, name: str) -> str:
     """By the byte order mark, else as UTF-8, else as Windows-1252; else raise `UnicodeError`."""
+    if not data:
+        return ""
     found = UnicodeDammit(data, user_encodings=["utf-8", _WINDOWS])
     text, encoding = found.unicode_markup or "", found.original_encoding or "utf-8"
     if found.contains_replacement_characters or not encoding.startswith(("utf", _WINDOWS)):
