@@ -9,6 +9,7 @@ from tracker.data.problems import Problems
 from tracker.errors import StudyError
 from tracker.records.selection import Selection
 from tracker.runner.calibration import calibration_objective
+from tracker.runner.objective_modules import forget_other_studies
 from tracker.selection.bench import Bench, Sampling
 from tracker.selection.judge import Standards
 from tracker.selection.lasso import PathSettings
@@ -112,4 +113,8 @@ def _objective(study: SelectionStudy, choices: Choices, problems: Problems) -> s
         return Holdout(take_cases(choices, np.flatnonzero(choices.sample == Sample.HOLDOUT)))
     if name == "calibration":
         return calibration_objective(study, choices, problems)
-    return UserFunction(name, (study.folder or Path()).resolve()) if ":" in name else name
+    if ":" not in name:
+        return name
+    folder = (study.folder or Path()).resolve()
+    forget_other_studies(folder)
+    return UserFunction(name, folder)
