@@ -46,6 +46,12 @@ def test_forced_variables_that_cannot_be_fitted_are_refused_before_anything_runs
     assert not (tmp_path / "store").exists()
 
 
+@pytest.mark.parametrize("action", [tracker.run, tracker.fit])
+def test_an_overflow_is_named_and_not_taken_for_collinearity(action, store_folder):
+    with pytest.raises(tracker.DataError, match=r"^variables\.huge: Its values are too large"):
+        action(study_of({"huge": "exp(jobs)"}, method="lasso"), store=store_folder)
+
+
 def test_faults_of_the_constraints_and_of_the_data_come_together():
     problems = tracker.check(study_of({"other": "rnet"}, always=["rent"], never=["rent"]))
     assert problems["subject"].tolist() == ["search", "variables.other"]

@@ -90,6 +90,7 @@ def test_households_without_an_id_and_with_twins(store_folder):
     households, zones = choosers(8)
     households = households.assign(income=households["income"].round(-1), w=1.5)
     assert households.duplicated().any()
+    households["unused"] = [np.arange(2)] * len(households)  # as a list in Parquet is read
     other = shuffled(households, np.random.default_rng(8))
     search = {"starts": 1, "perturbations": 0} | SEARCHES["samples"]
     studies = [with_zones(each, zones, search) for each in (households, other)]

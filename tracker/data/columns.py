@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +18,7 @@ from tracker.data.cells import Texts
 # Unlike the point of 1.234, which is a thousands mark in much of Europe.
 _SURELY_A_POINT = r"\.(\d\d?|\d{4,})$|^-?(0|\d{4,})\."
 _SAMPLE = 2000
+_NUMBER_TYPES = (int, float, Decimal, np.integer, np.floating, np.bool_)
 # Whole numbers beyond this keep their digits only as text.
 _LARGEST_EXACT = np.float64(2**53)
 
@@ -223,7 +225,7 @@ def column_from_series(series: "pd.Series[Any]") -> Column:
 def column_from_cells(values: Sequence[Any]) -> Column:
     """A column of Python objects, in which numbers and text may be mixed."""
     stored = np.array(
-        [np.nan if isinstance(v, str) or not hasattr(v, "__float__") else v for v in values],
+        [v if isinstance(v, _NUMBER_TYPES) else np.nan for v in values],
         dtype=np.float64,
     )
     is_number = ~np.isnan(stored)

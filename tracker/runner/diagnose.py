@@ -2,8 +2,11 @@
 
 import time
 
+import numpy as np
+
 from tracker.data.choices import build_choices
 from tracker.data.problems import Problems
+from tracker.data.variables import subject_of
 from tracker.runner.steering import bench_of, standards_of
 from tracker.runner.workers import core_count
 from tracker.selection.judge import Standards
@@ -27,9 +30,19 @@ def diagnose(study: SelectionStudy, problems: Problems) -> None:
     assert standards is not None  # or its mistake was raised with those of the data
     bench = bench_of(study, standards, choices, standards.rules.in_play, problems)
     likelihood = bench.likelihood(0)
+    refuse_overflow(likelihood, problems)
     check_estimable(standards, likelihood, problems)
     problems.raise_errors()
     problems.note("search", _expected_cost(study, likelihood))
+
+
+def refuse_overflow(likelihood: Likelihood, problems: Problems) -> None:
+    variances = likelihood.null.information.diagonal()
+    for name, columns in likelihood.layout.items():
+        if not np.isfinite(variances[columns]).all():
+            message = "Its values are too large to square. Rescale it, as in exp(x / 100)."
+            problems.error(subject_of(name), message)
+    problems.raise_errors()
 
 
 def check_estimable(standards: Standards, likelihood: Likelihood, problems: Problems) -> None:

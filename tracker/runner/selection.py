@@ -13,7 +13,7 @@ from tracker.data.problems import Problems
 from tracker.errors import DataError
 from tracker.records.search import Search, SearchHeader
 from tracker.records.selection import CONFIRMATION_DRAW, Candidate, Evaluation, Selection
-from tracker.runner.diagnose import check_estimable
+from tracker.runner.diagnose import check_estimable, refuse_overflow
 from tracker.runner.elasticities import elasticities
 from tracker.runner.ledger import NUMERICS_VERSION, StoredLedger
 from tracker.runner.session import Session
@@ -146,6 +146,7 @@ def _open(
     problems = Problems()
     choices = build_choices(study, problems)
     bench = bench_of(study, standards, choices, in_play, problems)
+    refuse_overflow(bench.likelihood(0), problems)
     if method != "fit":
         check_estimable(standards, bench.likelihood(0), problems)
     session.report(problems)

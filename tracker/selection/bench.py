@@ -53,7 +53,8 @@ class Bench:
         with self._lock:
             if draw not in self._prepared:
                 fresh = prepare(self._draw(draw))
-                fresh.null  # noqa: B018  (computed here, so that two threads do not both do it)
+                with np.errstate(over="ignore", invalid="ignore"):  # the checks name an overflow
+                    fresh.null  # noqa: B018  (here, so that two threads do not both compute it)
                 room = min(self.sampling.live_draws, _PREPARED_BYTES // max(fresh.nbytes, 1))
                 # Dropping the newest keeps the first replications, which every selection needs.
                 while self._prepared and len(self._prepared) >= room:
