@@ -34,7 +34,7 @@ def stored(db, sql):
     return pd.read_sql(sql, db.engine)
 
 
-@pytest.mark.parametrize("name", PICTURES)
+@pytest.mark.parametrize("name", SUBJECTS)
 def test_every_picture_is_an_svg_in_which_names_stay_text(db, tmp_path, name):
     root = ElementTree.parse(save_picture(db, name, SUBJECTS[name], tmp_path / "a.svg")).getroot()
     assert STUDY_NAME in " ".join(root.itertext())

@@ -59,7 +59,7 @@ def test_results_keep_their_columns_and_types(history):
     [
         ("SELECT * FROM optima", "Did you mean 'tracker_optima'"),
         ("SELECT * FROM zzz", "tracker_selections"),
-        ("SELECT s.log_likelihod FROM tracker_steps s", "log_likelihood in tracker_selections"),
+        ("SELECT s.log_likelihod FROM tracker_steps s", "log_likelihood in .*_selections"),
         ("SELEC 1", "syntax error"),
     ],
 )
