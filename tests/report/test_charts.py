@@ -1,12 +1,14 @@
 """The numbers in each picture, against the store's own tables."""
 
+import shutil
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support.town import STUDY_NAME
+import tracker
+from tests.support.town import STUDY_NAME, town_study
 from tracker.errors import TrackerError
 from tracker.report.charts.parts import GapScale, thinned
 from tracker.report.pictures import PICTURES, save_picture
@@ -34,9 +36,14 @@ def stored(db, sql):
     return pd.read_sql(sql, db.engine)
 
 
-@pytest.mark.parametrize("name", SUBJECTS)
-def test_every_picture_is_an_svg_in_which_names_stay_text(db, tmp_path, name):
-    root = ElementTree.parse(save_picture(db, name, SUBJECTS[name], tmp_path / "a.svg")).getroot()
+@pytest.mark.parametrize("name", PICTURES)
+def test_every_picture_is_an_svg_in_which_names_stay_text(searched_store, tmp_path, name):
+    store, searches = searched_store, SUBJECTS.get(name)
+    if name == "predict":
+        store = shutil.copytree(store, tmp_path / "mlruns")
+        searches = tracker.predict(1, store=store, study=town_study())
+    picture = tracker.Store(store).plot(name, searches, output=tmp_path / "a.svg")
+    root = ElementTree.parse(picture).getroot()
     assert STUDY_NAME in " ".join(root.itertext())
     assert not [e for e in root.iter() if e.tag.endswith(("}b", "}script"))]
     assert "NaN" not in ElementTree.tostring(root, encoding="unicode")
