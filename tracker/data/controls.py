@@ -120,8 +120,9 @@ def read_counts(
 
 def _require(table: Table, column: str, sound: Flags | np.bool_, fault: str) -> None:
     if not sound.all():
-        rows = listing(table.row_numbers[~sound].tolist(), limit=5)
-        raise DataError(f"{table.name}, row{'s' * ((~sound).sum() > 1)} {rows}: {column} {fault}.")
+        problems = Problems()
+        problems.error(table.name, f"{column} {fault}.", table.row_numbers[~sound])
+        problems.raise_errors()
 
 
 def _amounts(table: Table, column: str) -> Floats:
