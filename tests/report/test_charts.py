@@ -76,7 +76,9 @@ def test_optima_of_different_objectives_are_drawn_apart(db):
 
 
 def test_the_trace_shows_every_move_and_names_the_largest_jump(db):
-    steps = stored(db, "SELECT * FROM tracker_steps WHERE search_id = 2 AND start = 2 ORDER BY step")
+    steps = stored(
+        db, "SELECT * FROM tracker_steps WHERE search_id = 2 AND start = 2 ORDER BY step"
+    )
     along, moves, _ = PICTURES["trace"](db, [2], start=2)
     best = stored(db, "SELECT objective FROM tracker_optima WHERE search_id = 2 AND start = 2")
     gaps = (steps["objective"] - best["objective"][0]).dropna()
@@ -96,7 +98,9 @@ def test_thinning_keeps_the_front_and_says_so(db):
     assert len(points) < len(fits)
     assert f"Drawn: {len(points)}," in " ".join(chart["title"]["subtitle"])
     marked = points[points["role"].isin(["Pareto front", "best selection"])]
-    assert marked.set_index("n_parameters")["log_likelihood"].to_dict() == pytest.approx(front.to_dict())
+    assert marked.set_index("n_parameters")["log_likelihood"].to_dict() == pytest.approx(
+        front.to_dict()
+    )
 
 
 def test_compared_intervals_are_1_96_standard_errors(db):
@@ -131,7 +135,9 @@ def test_the_map_has_one_scale_and_the_matrix_s_flows(db):
     for panel in chart["hconcat"]:
         spans = [np.ptp(panel["layer"][0]["encoding"][axis]["scale"]["domain"]) for axis in "xy"]
         assert spans[0] / panel["width"] == pytest.approx(spans[1] / panel["height"])
-    assert drawn(lengths, "band", "share").groupby("estimator")["share"].sum().tolist() == pytest.approx([1] * 7)
+    assert drawn(lengths, "band", "share").groupby("estimator")[
+        "share"
+    ].sum().tolist() == pytest.approx([1] * 7)
     for panel in totals["hconcat"]:
         zones = drawn(panel, "zone", "observed")
         slope = np.polyfit(zones["observed"], zones["predicted"], 1)[0]

@@ -124,7 +124,10 @@ def test_every_construct_of_the_language_keeps_its_meaning(store_folder, tmp_pat
     urbansim = exported(store_folder, fit, "urbansim", tmp_path)
     activitysim = exported(store_folder, fit, "activitysim", tmp_path)
     skims = Skims(zones["zone"], DIST=distances(zones))
-    utilities = [*urbansim_utilities(urbansim, table), activitysim_utility(activitysim, table, skims)]
+    utilities = [
+        *urbansim_utilities(urbansim, table),
+        activitysim_utility(activitysim, table, skims),
+    ]
     assert len(utilities) == 3
     for utility in utilities:
         found = log_likelihood(utility, table["chooser"], table["home"] == table["zone"])
@@ -171,13 +174,17 @@ def test_nantes_exports_give_the_log_likelihood_of_the_fit(shared_data, store_fo
     workplaces = zones.set_index("fine_zone").reindex(households[work])
     households[[f"{work}_x", f"{work}_y"]] = workplaces[["x_km", "y_km"]].to_numpy()
     households[work] = households[work].fillna(-1).astype(int)
-    zones = zones.assign(centroid_x=zones["x_km"], centroid_y=zones["y_km"], alt_dest=zones["fine_zone"])
+    zones = zones.assign(
+        centroid_x=zones["x_km"], centroid_y=zones["y_km"], alt_dest=zones["fine_zone"]
+    )
     zones["intrazonal_distance"] = apart.diagonal()
     table = joined(households, zones[zones["households"] > 0])
     utilities = [
         *urbansim_utilities(exported(store_folder, fit, "urbansim", tmp_path), table),
         activitysim_utility(
-            exported(store_folder, fit, "activitysim", tmp_path), table, Skims(zones["fine_zone"], DIST=apart)
+            exported(store_folder, fit, "activitysim", tmp_path),
+            table,
+            Skims(zones["fine_zone"], DIST=apart),
         ),
     ]
     chosen, weights = table["home_fine_zone"] == table["fine_zone"], households["weight"].to_numpy()
@@ -224,7 +231,14 @@ def test_latex_escapes_commands():
 
 
 def test_the_command_lists_its_files(searched_store, tmp_path, capsys):
-    options = ["--store", str(searched_store), "--output", str(tmp_path / "new"), "--format", "json"]
+    options = [
+        "--store",
+        str(searched_store),
+        "--output",
+        str(tmp_path / "new"),
+        "--format",
+        "json",
+    ]
     with pytest.raises(SystemExit, match="0"):
         main(["export", "1", "--to", "activitysim", *options])
     listed = {row["file"] for row in json.loads(capsys.readouterr().out)}
