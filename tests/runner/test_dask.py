@@ -1,5 +1,6 @@
 """`--scheduler`, against a real scheduler and workers."""
 
+import os
 import re
 import socket
 
@@ -129,6 +130,13 @@ def test_a_killed_driver_leaves_no_data_on_the_cluster(cluster, study, tmp_path,
         assert parcels_kept(cluster) == 2
     path.with_name("stall").unlink()
     wait_until(lambda: not parcels_kept(cluster))
+
+
+def test_another_version_on_the_cluster_is_refused(cluster, study, store_folder, monkeypatch):
+    driver = os.getpid()
+    monkeypatch.setattr(cluster_module, "version", lambda _: "2" if os.getpid() == driver else "1")
+    with pytest.raises(tracker.TrackerError, match="need luti-tracker 2"):
+        tracker.run(study, store=store_folder, scheduler=cluster.address)
 
 
 def test_a_wrong_address_is_explained(study, store_folder, monkeypatch):

@@ -82,3 +82,15 @@ def test_every_command_works_on_postgresql_and_hides_the_password(
         assert PASSWORD not in store.sql(f"SELECT * FROM {table}").to_csv()
     for file in tmp_path.rglob("*.*"):
         assert PASSWORD.encode() not in file.read_bytes()
+
+
+def test_two_studies_in_one_process_each_get_their_own_objective(
+    study, tmp_path, store_folder, store
+):
+    study["variables"] = {"rent": study["variables"]["rent"]}
+    study["search"] = {"starts": 1, "objective": "same_name:judge"}
+    for value in (1, 2, 1):
+        path = save_study(study, tmp_path / str(value))
+        path.with_name("same_name.py").write_text(f"judge = lambda _: {value}", encoding="utf-8")
+        search = tracker.run(path, store=store_folder, jobs=1)
+        assert store.optima(search)["objective"].tolist() == [value]

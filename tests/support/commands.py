@@ -5,11 +5,11 @@ import os
 import signal
 import sys
 import time
-import uuid
 from contextlib import contextmanager
 
 from tests.support.studies import save_study
 from tracker.cli import main
+from tracker.runner.objective_modules import forget_other_studies
 
 PATIENCE = 180
 
@@ -17,7 +17,8 @@ if "forkserver" in multiprocessing.get_all_start_methods():
     # Imports are most of the cost of a small search, so they are made once.
     _context = multiprocessing.get_context("forkserver")
     _context.set_forkserver_preload(
-        [__name__, "tracker.runner.api", "tracker.runner.selection", "tracker.runner.od"]
+        [__name__, "psycopg", "sqlalchemy.dialects.postgresql", "numba.np.arraymath", "loky"]
+        + [f"tracker.runner.{name}" for name in ("api", "selection", "od", "cluster")]
     )
 else:
     _context = multiprocessing.get_context("spawn")
@@ -116,11 +117,12 @@ def crash(model):
 
 def stalling_study(study, folder, function="judge"):
     """Its objective stops answering midway, for as long as the file `stall` is beside it."""
-    module = f"stalling_{uuid.uuid4().hex}"
-    search = {"starts": 2, "perturbations": 0, "objective": f"{module}:{function}"}
+    search = {"starts": 2, "perturbations": 0, "objective": f"stalling:{function}"}
     path = save_study(study | {"search": search}, folder)
-    path.with_name(f"{module}.py").write_text(_STALLING, encoding="utf-8")
+    path.with_name("stalling.py").write_text(_STALLING, encoding="utf-8")
     path.with_name("stall").touch()
+    # A new process inherits the Python path, on which an earlier test's study may be.
+    forget_other_studies(folder)
     return path
 
 

@@ -12,14 +12,17 @@ from tracker.errors import StudyError
 from tracker.selection.objectives import FittedModel, Objective, UserFunction
 
 _study_folders: set[Path] = set()
+"""Those that were not on the Python path until an objective was loaded from them."""
 
 
 def forget_other_studies(folder: Path) -> None:
     """Two studies may each have a module of one name beside them."""
     for other in _study_folders - {folder}:
-        _forget_modules(other)
-    _study_folders.clear()
-    _study_folders.add(folder)
+        _forget_modules(other, replaced_by=folder)
+        if str(other) in sys.path:
+            sys.path.remove(str(other))
+    if str(folder) not in sys.path:
+        _study_folders.add(folder)
 
 
 def pickle_for_cluster(shared: object) -> bytes:
@@ -39,7 +42,7 @@ def _reduce(objective: UserFunction) -> tuple[Any, ...]:
 def _import_anew(name: str, folder: str, source: bytes) -> Objective:
     objective = UserFunction(name, Path(folder))
     forget_other_studies(objective.folder)
-    _forget_modules(objective.folder)
+    _forget_modules(objective.folder, replaced_by=objective.folder)
     importlib.invalidate_caches()
     mend = f"Share the folder {folder} with each worker, or install the module and restart them."
     try:
@@ -53,12 +56,11 @@ def _import_anew(name: str, folder: str, source: bytes) -> Objective:
     return lambda fit, likelihood: float(function(FittedModel(fit, likelihood)))
 
 
-def _forget_modules(folder: Path) -> None:
-    if str(folder) in sys.path:
-        sys.path.remove(str(folder))
+def _forget_modules(folder: Path, replaced_by: Path) -> None:
+    """Those imported from the one folder of which the other has its own."""
+    names = {path.stem for path in replaced_by.glob("*")} - {"tracker"}
     for name, module in list(sys.modules.items()):
-        package = name.partition(".")[0]
-        file = Path(getattr(module, "__dict__", {}).get("__file__") or "")
-        is_beside = file == folder / f"{name}.py" or file.is_relative_to(folder / package)
-        if is_beside and package != "tracker":
-            del sys.modules[name]
+        if (package := name.partition(".")[0]) in names:
+            file = Path(getattr(module, "__file__", None) or "")
+            if file == folder / f"{package}.py" or file.is_relative_to(folder / package):
+                del sys.modules[name]
