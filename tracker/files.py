@@ -36,7 +36,7 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
     except OSError as error:
         raise TrackerError(
             f"Cannot write {path}: {error.strerror or error}. Check that the folder is writable "
-            "and that no other program has the file open, or give another path."
+            "and has room, and that no other program has the file open, or give another path."
         ) from error
 
 
