@@ -9,7 +9,7 @@ import typer
 
 import tracker
 from tracker.cli.options import Format, FormatOption, IdArgument, PlotOption, StoreOption
-from tracker.cli.output import footnote, print_object, print_sections, say
+from tracker.cli.output import footnote, print_object, print_sections, print_table, say
 from tracker.cli.queries import ZONES_SHOWN, reading
 from tracker.cli.running import NoteOption
 
@@ -96,9 +96,12 @@ def predict(
         print(f"Search {done.search_id} ({done.study}) holds the prediction.\n")
         with reading(store) as db:
             print_prediction(db, done)
+    elif format == Format.csv:
+        print_table(done.counts if counts else done.table, format)
     else:
         fields = {key: getattr(done, key) for key in ("search_id", "run_id", "study")}
-        print_object(fields | {**done.figures, "counts": done.counts}, format)
+        tables = {"counts": done.counts} | ({} if output else {"table": done.table})
+        print_object(fields | {**done.figures, **tables}, format)
     for path in filter(None, (output, plot)):
         say(f"Wrote {path}")
 

@@ -23,6 +23,8 @@ from tracker.study.od import ODStudy
 from tracker.study.tables import TableSource
 from tracker.wording import listing
 
+_MORE_BLANKS = 0.1
+
 
 @dataclass(frozen=True, eq=False)
 class Travellers:
@@ -137,7 +139,16 @@ class Coder:
             message = f"{weight} is blank, so these persons are left out."
             self.problems.warning(table.name, message, table.row_numbers[blank])
         features = [self._feature(table, at) for at in np.flatnonzero(diaries.personal).tolist()]
-        return _counted(features, weights)
+        persons = _counted(features, weights)
+        names = np.array(self.trips.survey.feature_names)[diaries.personal]
+        blanks = (np.isnan(each.features).mean(axis=0) for each in (persons, diaries.persons))
+        if len(emptier := names[np.subtract(*blanks) > _MORE_BLANKS]):
+            self.problems.warning(
+                table.name,
+                f"Far more persons than in the survey have a blank in {listing(emptier)}. They "
+                "travel like the few surveyed persons with that blank, so fill them in.",
+            )
+        return persons
 
     def _persons_table(self, source: TableSource | None) -> Table:
         """One in which `persons.age` names a column too, as it does in the study."""

@@ -92,7 +92,7 @@ def _difference_chart(db: Database, first: Any, other: Any) -> Chart:
     rows["change"] = rows["predicted"] - rows["base"]
     title = f"Search {other.search_id} against search {first.search_id}"
     unit = predictions.counted_unit(db, other.search_id)
-    subject = f"{parts.capitalised(unit)}: {other.study} less {first.study}"
+    subject = f"The {unit} of search {other.search_id} less those of search {first.search_id}"
     return zone_chart(rows, stored_zones(db, other.search_id), title, subject, POINTS)
 
 

@@ -64,7 +64,9 @@ def _of_change(found: Any, settings: Mapping[str, Any]) -> Iterator[str]:
 
 def _of_matrix(found: Any, settings: Mapping[str, Any], facts: Mapping[str, Any]) -> Iterator[str]:
     scenario, basis = settings["scenario"], f"the {found.estimator} matrix"
-    if facts.get("population") and facts["pivoted"]:
+    if settings["base_search"] != settings["model_search"]:
+        basis = "the predicted matrix"
+    elif facts.get("population") and facts["pivoted"]:
         basis += ", changed as the chain of forests changes with the population,"
     elif facts.get("population"):
         basis = f"the chain of forests alone ({found.estimator})"
@@ -72,7 +74,7 @@ def _of_matrix(found: Any, settings: Mapping[str, Any], facts: Mapping[str, Any]
         basis = f"{basis.removesuffix(',')}, once balanced,"
     segment = f" of segment {scenario['segment']}" if "segment" in scenario else ""
     yield (
-        f"From search {settings['model_search']}, {basis} gives {found.total:,.0f} trips{segment} "
+        f"From search {settings['base_search']}, {basis} gives {found.total:,.0f} trips{segment} "
         f"between {facts['zones']:,} {'districts' if facts['districts'] else 'zones'}."
     )
     if "trip_rate" in facts:

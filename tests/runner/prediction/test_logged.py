@@ -92,3 +92,5 @@ def test_the_page_on_scenarios_runs_from_start_to_end(store_folder, monkeypatch,
     command("predict demo-location --format json")
     printed = json.loads(capsys.readouterr().out)
     assert printed["log_likelihood"] == pytest.approx(printed["fit_log_likelihood"], abs=1e-8)
+    command("predict demo-location --format csv")
+    assert capsys.readouterr().out == Path("base.csv").read_text(encoding="utf-8")

@@ -67,6 +67,12 @@ def test_persons_who_stay_at_home_lower_the_rate(plain):
     assert found == pytest.approx(made / retired["person_weight"].sum(), rel=0.03)
 
 
+def test_blanks_that_the_survey_lacks_are_warned_of(plain, caplog):
+    persons = plain.survey.persons
+    plain.predict(persons=persons.assign(age=persons["age"].where(persons["has_car"] == 1)))
+    assert "have a blank in age. They" in caplog.text
+
+
 def test_persons_without_a_diary_are_not_taken_to_stay_at_home(store_folder):
     survey = generate_travel_survey(300, 6, 0)
     unasked = survey.persons.assign(person_id=-survey.persons["person_id"], person_weight=0.0)
@@ -203,3 +209,20 @@ def test_a_predicted_matrix_is_the_base_of_the_next_step(plain):
     ]:
         with pytest.raises(tracker.StudyError, match=message):
             plain.predict(id, **options)
+
+
+def test_a_study_of_trips_alone(store_folder, tmp_path):
+    survey = generate_travel_survey(200, 5, 0)
+    trips = survey.trips.drop(columns="weight").astype({"purpose": str})
+    ends = {"origin": "origin_zone", "destination": "destination_zone"}
+    data = {"trips": trips, **ends, "features": ["period"], "segments": ["purpose"]}
+    study = {"data": data, "forest": {"trees": 5, "resample": "trip"}}
+    tracker.run(study, store=store_folder, jobs=1)
+    options = {"store": store_folder, "study": study, "plot": tmp_path / "bars.html"}
+    to_work = trips.loc[trips["purpose"] == "work", ["period", "purpose"]]
+    totals = tracker.predict(1, trips=to_work, **options).table.groupby("segment")["trips"].sum()
+    assert totals[totals > 0].to_dict() == pytest.approx({"work": len(to_work)})
+    with pytest.raises(tracker.DataError, match="segments that the survey lacks: sport"):
+        tracker.predict(1, trips=to_work.assign(purpose="sport"), **options)
+    with pytest.raises(tracker.DataError, match="has no persons table"):
+        tracker.predict(1, persons=survey.persons, **options)

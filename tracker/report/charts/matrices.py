@@ -168,7 +168,7 @@ def _span(window: Floats) -> Chart:
 def map_frame(layers: list[Chart], window: Floats, insets: list[Floats]) -> Chart:
     """One panel, with a box around each part that another panel enlarges."""
     boxes = pd.DataFrame([inset.ravel() for inset in insets], columns=["x", "y", "x2", "y2"])
-    box = mark("rect", _span(window), data(boxes), filled=False, stroke=parts.RED, strokeWidth=1)
+    box = mark("rect", _span(window), data(boxes), filled=False, stroke=INK, strokeWidth=1)
     return {
         "layer": [*layers, box],
         "width": MAP_SIDE,
