@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from tracker.arrays import Floats, Ints
-from tracker.examples import example_study
 from tracker.data.skims import distances
+from tracker.examples import example_study
 
 PURPOSES = ("work", "study", "shopping", "leisure", "home")
 _WORK, _STUDY, _SHOPPING, _LEISURE, _HOME = range(len(PURPOSES))

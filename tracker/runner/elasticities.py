@@ -70,24 +70,27 @@ def elasticities(
     finder = _Raise()
     base = population(finder)
     table = base.households if base.zones is None else base.zones
-    return [
-        Elasticity(
-            evaluation.run_id,
-            name,
-            _response(base.choices, population(_Raise(name)).choices, estimates(evaluation.fit)),
-        )
+    names = [
+        name
         for name, column in finder.attributes.items()
         # One per cent more of an indicator means nothing.
         if column is None or not np.isin(table.numbers(column), (0, 1)).all()
     ]
+    raised = [population(_Raise(name)).choices for name in names]
+    responses = _responses(base.choices, raised, estimates(evaluation.fit)).tolist()
+    return [Elasticity(evaluation.run_id, *each) for each in zip(names, responses, strict=True)]
 
 
-def _response(base: Choices, raised: Choices, coefficients: Floats) -> float:
+def _responses(base: Choices, raised: list[Choices], coefficients: Floats) -> Floats:
     weights = np.ones(base.n_cases) if base.weights is None else base.weights
     weights = weights * (base.sample == Sample.ESTIMATION)
-    total = 0.0
+    totals = np.zeros(len(raised))
     for cases in case_blocks(base):
-        shares = probabilities(base, coefficients, cases)
-        change = utilities(raised, coefficients, cases) - utilities(base, coefficients, cases)
-        total += weights[cases] @ (shares * (1 - shares) * change).sum(axis=1)
-    return float(total / weights.sum() / _STEP)
+        shares, before = (
+            probabilities(base, coefficients, cases),
+            utilities(base, coefficients, cases),
+        )
+        sensitivity = weights[cases, None] * shares * (1 - shares)
+        totals += [np.vdot(sensitivity, utilities(r, coefficients, cases) - before) for r in raised]
+    totals /= weights.sum() * _STEP
+    return totals

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from typing import cast
 
 import numpy as np
 
 from tracker.arrays import Floats, Ints
 from tracker.data.design import Choices, PairBasis, RowBasis, Term, Variable, ZoneBasis
 
-_BLOCK_CELLS = 1_000_000
+_BLOCK_CELLS = 250_000
 
 
 def case_blocks(choices: Choices) -> Iterator[Ints]:
@@ -120,9 +121,17 @@ def term_values(choices: Choices, term: Term, cases: Ints) -> Floats:
 
 def utilities(choices: Choices, coefficients: Floats, cases: Ints) -> Floats:
     """x · β for a run of cases, shape (cases, alternatives), with a coefficient for every term."""
-    total = np.zeros((len(cases), len(choices.alternatives.labels)))
-    for term, coefficient in zip(_terms(choices), coefficients, strict=True):
-        total += coefficient * term_values(choices, term, cases)
+    terms = list(zip(_terms(choices), coefficients, strict=True))
+    factored = [(term, value) for term, value in terms if isinstance(term.basis, ZoneBasis)]
+    tastes = np.empty((len(cases), len(factored)))
+    attributes = np.empty((len(factored), len(choices.alternatives.labels)))
+    for at, (term, value) in enumerate(factored):
+        tastes[:, at] = value if term.factor is None else value * term.factor[cases]
+        attributes[at] = cast(ZoneBasis, term.basis).values
+    total = tastes @ attributes
+    for term, value in terms:
+        if not isinstance(term.basis, ZoneBasis):
+            total += value * term_values(choices, term, cases)
     return total
 
 
