@@ -22,21 +22,19 @@ def as_text(cell: object) -> object:
 def write_csv(frame: pd.DataFrame, target: Path | TextIO, ids: Collection[str] = ()) -> None:
     """Write UTF-8 without the index. Numbers keep every digit and text stays text.
 
-    The columns in `ids` stay as they are, since another program joins on them.
+    Another program joins on the columns in `ids`, so a change to one of them is told.
     """
-    safe = frame.rename(columns=as_text)
-    formulas = []
+    safe, changed_ids = frame.rename(columns=as_text), []
     for position, (name, column) in enumerate(frame.items()):
         # Most columns of text have few distinct values, and none to change.
         texts = column.dropna().astype(str).unique() if column.dtype.kind == "O" else ()
-        if name in ids:
-            formulas += [text for text in texts if as_text(text) != text]
-        elif any(map(FORMULA.match, texts)):
+        if formulas := [text for text in texts if as_text(text) != text]:
             safe.isetitem(position, column.astype(object).map(as_text).array)
-    if formulas:
+            changed_ids += formulas if name in ids else []
+    if changed_ids:
         logging.getLogger("tracker").warning(
-            "Ids are written as they were read, and a spreadsheet would run %r as a formula. "
-            "Import the file's ids as text rather than opening it.",
-            formulas[0],
+            "A spreadsheet would run the id %s as a formula, so the CSV file has an apostrophe "
+            "before it. Parquet and OMX keep it as written.",
+            changed_ids[0],
         )
     safe.to_csv(target, index=False, encoding="utf-8", lineterminator="\n")

@@ -60,9 +60,12 @@ def tracker(store, capsys):
     return call
 
 
+ESCAPED = {"'=1+1": "=1+1", "'-A": "-A"}
+
+
 def read_csv(path):
     ids = {"origin": str, "destination": str}
-    return pd.read_csv(path, dtype=ids, keep_default_na=False)
+    return pd.read_csv(path, dtype=ids, keep_default_na=False).replace(ESCAPED)
 
 
 def test_oob_shows_a_line_for_each_forest_of_every_search(tracker):
@@ -105,7 +108,8 @@ def test_matrix_scores_each_segment(tracker):
 
 def test_the_survey_matrix_is_the_weighted_count_with_ids_as_written(tracker, tmp_path, caplog):
     tracker("matrix", 1, "--estimator", "survey", "--output", tmp_path / "od.csv")
-    assert "a spreadsheet would run '=1+1'" in caplog.text
+    assert "would run the id =1+1" in caplog.text
+    assert "\n=1+1" not in (tmp_path / "od.csv").read_text(encoding="utf-8")
     flows = read_csv(tmp_path / "od.csv")
     assert list(flows) == ["origin", "destination", "trips", "segment"]
     assert flows["origin"].unique().tolist() == ZONES
