@@ -33,8 +33,9 @@ def main() -> None:
             region = tracker.generate_region(seed=seed)
             compare(f"Generated, seed {seed}", region.study, set(region.truth), folder)
         study = region.study
-        study["variables"] = dict(list(study["variables"].items())[:25])
-        truth = region.truth.keys() & study["variables"].keys()
+        kept = list(dict.fromkeys([*region.truth, *study["variables"]]))[:25]
+        study["variables"] = {name: study["variables"][name] for name in kept}
+        truth = set(region.truth)
         compare("The last, 25 variables", study, truth, folder, ("ils", "exhaustive"))
 
 

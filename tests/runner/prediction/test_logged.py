@@ -1,7 +1,6 @@
 """Predictions as searches: on the command line, in queries, reports and exports."""
 
 import json
-import re
 import shlex
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from scipy.special import softmax
 
 import tracker
 from tests.report.test_exports import activitysim_utility, town_table, urbansim_utilities
+from tests.support.docs import follow
 from tests.support.town import town_study, town_tables
 from tracker.cli import main
 from tracker.store.schema import predictions
@@ -74,15 +74,8 @@ def test_exports_carry_the_constants(store_folder, tmp_path):
 
 def test_the_page_on_scenarios_runs_from_start_to_end(store_folder, monkeypatch, capsys):
     monkeypatch.chdir(store_folder.parent)
-    page = (Path(__file__).parents[3] / "docs" / "scenarios.md").read_text(encoding="utf-8")
     tracker.demo(".", households=3000, zones=40, jobs=1)
-    names = {}
-    for language, code in re.findall(r"```(sh|python)\n(.*?)```", page, re.DOTALL):
-        if language == "python":
-            exec(code, names)
-        for line in code.splitlines() if language == "sh" else ():
-            if not line.startswith(("tracker demo", "cd ")):
-                command(line.removeprefix("tracker ").replace(".png", ".html"))
+    names = follow("scenarios.md")
     assert "Destinations do not respond" in " ".join(capsys.readouterr().err.split())
     dearer = pd.read_csv("dearer.csv", dtype={"zone": str}).groupby("zone")["change"].sum()
     central = names["zones"].set_index("zone")["km_to_centre"] < 8

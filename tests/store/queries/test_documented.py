@@ -7,10 +7,9 @@ import pytest
 from typer.main import get_command
 
 import tracker
+from tests.support.docs import examples, page
 from tracker.cli import build_app
 from tracker.store.schema import metadata
-
-DOCS = Path(__file__).parents[3] / "docs"
 
 # The ten queries' answers about the made-up history.
 ANSWERS = [
@@ -32,14 +31,6 @@ ANSWERS = [
     [[6, "origin", 2, 1, 0.6, 0.61], [7, "origin", 2, 1, 0.5, 0.51]],
     [[6, "pooled", 6], [7, "pooled", 5]],
 ]
-
-
-def page(name):
-    return (DOCS / name).read_text(encoding="utf-8")
-
-
-def examples(name, language):
-    return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
 
 
 def test_the_ten_queries(history):
