@@ -124,5 +124,5 @@ def _setting_params(settings: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 def user_name() -> str:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
+    except (ImportError, KeyError, OSError):  # a container's or a service's user may have no name
         return "unknown"
