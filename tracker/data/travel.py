@@ -82,7 +82,8 @@ def generate_travel_survey(households: int = 4000, zones: int = 60, seed: int = 
             "y_km": city.coordinates[:, 1],
         }
     )
-    study = example_study("demo-od") | {"seed": seed}
+    study = example_study("demo-od")
+    study["seed"] = seed
     study["data"] |= {"trips": trips, "persons": persons, "zones": zone_table}
     return TravelSurvey(trips, persons, zone_table, study, _expected_trips(city, population))
 
