@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
+import numpy as np
+
 from tracker.arrays import Floats, Ints
 from tracker.records.search import Zones
 from tracker.records.selection import VariableKind
@@ -112,3 +114,12 @@ class Choices:
     """The variables already reported as constant or as duplicates."""
     facts: Mapping[str, Any] = field(default_factory=dict)
     """Counts for the record, such as rows dropped."""
+
+    @property
+    def terms(self) -> list[Term]:
+        return [term for variable in self.variables for term in variable.terms]
+
+    @property
+    def case_weights(self) -> Floats:
+        """`weights`, or ones."""
+        return np.ones(self.n_cases) if self.weights is None else self.weights

@@ -50,8 +50,8 @@ class Problems:
     def warning(self, subject: str, message: str, rows: ArrayLike | None = None) -> None:
         self._add("warning", subject, message, rows)
 
-    def note(self, subject: str, message: str, rows: ArrayLike | None = None) -> None:
-        self._add("note", subject, message, rows)
+    def note(self, subject: str, message: str) -> None:
+        self._add("note", subject, message, None)
 
     @contextmanager
     def guard(self, subject: str) -> Iterator[None]:

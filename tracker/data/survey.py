@@ -1,6 +1,5 @@
 """A travel survey as arrays: all that the origin-destination methods see of it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -57,14 +56,4 @@ class Survey:
             group=self.group[rows],
             segment=self.segment[rows],
             features=self.features[rows],
-        )
-
-    def with_features(self, names: Sequence[str]) -> "Survey":
-        """The same trips with only these features, in this order."""
-        columns = [self.feature_names.index(name) for name in names]
-        return replace(
-            self,
-            features=self.features[:, columns],
-            feature_names=tuple(names),
-            feature_kinds=tuple(self.feature_kinds[column] for column in columns),
         )

@@ -72,12 +72,12 @@ class Scored(Protocol):
 AnyScored = TypeVar("AnyScored", bound=Scored)
 
 
-def evaluate_forest(
-    train: Survey, test: Survey, configuration: Configuration, threads: int = 1
-) -> ForestScores:
+def evaluate_forest(train: Survey, test: Survey, configuration: Configuration) -> ForestScores:
     """`test` changes only the test curve and the zone totals, with their R² and slope."""
     training, test_rows = prepare(train, configuration), _rows(test, configuration)
-    _, oob, tested = grow_and_assess(training, configuration.growth, test_rows, threads, keep=False)
+    _, oob, tested = grow_and_assess(
+        training, configuration.growth, test_rows, threads=1, keep=False
+    )
     rows, assessment = (test_rows, tested) if len(test) else (training.rows, oob)
     observed, predicted = _zone_totals(rows, assessment, train.n_zones)
     return ForestScores(
@@ -104,11 +104,9 @@ def choose(scores: Iterable[AnyScored]) -> AnyScored:
     return min(scores, key=rank)
 
 
-def feature_importance(
-    train: Survey, configuration: Configuration, threads: int = 1
-) -> dict[str, float]:
+def feature_importance(train: Survey, configuration: Configuration) -> dict[str, float]:
     """Out-of-bag permutation importance. Added features are named `(segment)` and so on."""
-    rises = permutation_importance(prepare(train, configuration), configuration.growth, threads)
+    rises = permutation_importance(prepare(train, configuration), configuration.growth, threads=1)
     names = [name for name, _ in _inputs(train, configuration)]
     importance = dict(zip(names, rises.tolist(), strict=True))
     if train.n_segments == 1:

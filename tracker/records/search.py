@@ -16,6 +16,11 @@ def new_run_id() -> str:
     return f"{time.time_ns() // 1_000_000:012x}{os.urandom(10).hex()}"
 
 
+def short_id(run_id: str) -> str:
+    """The last digits, because the first ones are the time."""
+    return run_id[-8:]
+
+
 @dataclass(frozen=True)
 class SearchHeader:
     """What is known of a search before it starts."""

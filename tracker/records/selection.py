@@ -17,6 +17,11 @@ CONFIRMATION_DRAW = -1
 """The draw of the winner's refit on the untouched confirmation sample."""
 
 
+def names_in(joined: str | None) -> Selection:
+    """From names joined by commas, as a selection is stored."""
+    return tuple(joined.split(",")) if joined else ()
+
+
 @dataclass(frozen=True)
 class Candidate:
     """A variable on offer in a search."""

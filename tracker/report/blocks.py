@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from tracker.records.search import short_id
 from tracker.report.charts.parts import Chart
 
 MOST_ROWS = 100
@@ -74,7 +75,7 @@ def cell(value: Any, form: str) -> str:
     if form == NAMES:
         return str(value).replace(",", ", ")
     if form == RUN:
-        return str(value)[-8:]
+        return short_id(str(value))
     if form == P_VALUE:
         return "< 0.001" if value < 0.001 else f"{value:.3f}"
     if isinstance(value, bool):

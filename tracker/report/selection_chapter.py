@@ -2,12 +2,11 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
-from sqlalchemy import Row
 
 from tracker.errors import StoreError
+from tracker.records.selection import names_in
 from tracker.report.blocks import NAMES, P_VALUE, RUN, Chapter, Topic, in_words, table
 from tracker.report.charts.compare import coefficient_chart
 from tracker.report.charts.optima import optima_chart
@@ -15,9 +14,9 @@ from tracker.report.charts.parts import counted, heading, objective_label
 from tracker.report.charts.presence import presence_chart
 from tracker.report.pictures import search_charts
 from tracker.store.database import Database
-from tracker.store.lookup import find_search, short_id
+from tracker.store.lookup import StoredRow, find_search, short_id
 from tracker.store.queries import models
-from tracker.store.queries.optima import names_in, optima, read_outcomes
+from tracker.store.queries.optima import optima, read_outcomes
 from tracker.store.queries.presence import presence
 from tracker.store.queries.reporting import searches_with_optima
 from tracker.store.queries.stand_ins import stand_in_pairs
@@ -77,7 +76,7 @@ def describe_selection(db: Database, chapter: Chapter, points: int) -> None:
     chapter.topics.append(Topic(f"How search {traced} went", charts=charts, picture="trace"))
 
 
-def _add_model(db: Database, chapter: Chapter, search: Row[Any], model: Row[Any]) -> None:
+def _add_model(db: Database, chapter: Chapter, search: StoredRow, model: StoredRow) -> None:
     if model.status != "ok":
         chapter.findings.append(f"The model could not be estimated: {model.reason}.")
         return
@@ -106,7 +105,9 @@ def _add_model(db: Database, chapter: Chapter, search: Row[Any], model: Row[Any]
     chapter.topics.append(Topic("The best model", text, charts, tables))
 
 
-def _model_findings(search: Row[Any], model: Row[Any], coefficients: pd.DataFrame) -> Iterator[str]:
+def _model_findings(
+    search: StoredRow, model: StoredRow, coefficients: pd.DataFrame
+) -> Iterator[str]:
     facts = json.loads(search.facts)
     name = objective_label(search.objective_name)
     objective = model.objective if search.best_objective is None else search.best_objective

@@ -1,9 +1,8 @@
 """`tracker.run` and `tracker.fit`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -20,10 +19,8 @@ from tracker.store.database import Database
 from tracker.store.fits import stored_evaluation
 from tracker.store.lookup import find_run, find_search
 from tracker.study.base_study import Study
-from tracker.study.load import load_study
+from tracker.study.load import StudySource, load_study
 from tracker.study.selection import SelectionStudy
-
-StudySource = str | Path | Mapping[str, Any]
 
 
 @dataclass(frozen=True)

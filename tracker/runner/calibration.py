@@ -39,7 +39,7 @@ def calibration_objective(
         )
         problems.error("calibration.observed", message, zones.row_numbers[unusable])
         problems.raise_errors()
-    total = placed.n_cases if placed.weights is None else placed.weights.sum()
+    total = placed.case_weights.sum()
     if not np.isclose(total, observed.sum(), rtol=_TOTALS_TOLERANCE):
         problems.warning(
             "calibration.observed",

@@ -1,18 +1,15 @@
 """`tracker.check`: every problem in a study and its data, without searching."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, fields
-from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 import pandas as pd
 
 from tracker.data.problems import Problem, Problems, Severity
 from tracker.errors import TrackerError
-from tracker.study.load import load_study
+from tracker.study.load import StudySource, load_study
 from tracker.study.selection import SelectionStudy
-
-StudySource = str | Path | Mapping[str, Any]
 
 
 def check(study: StudySource, overrides: Sequence[str] = ()) -> pd.DataFrame:

@@ -82,7 +82,7 @@ def elasticities(
 
 
 def _responses(base: Choices, raised: list[Choices], coefficients: Floats) -> Floats:
-    weights = np.ones(base.n_cases) if base.weights is None else base.weights
+    weights = base.case_weights
     weights = weights * (base.sample == Sample.ESTIMATION)
     totals = np.zeros(len(raised))
     for cases in case_blocks(base):

@@ -1,18 +1,54 @@
-"""Keeps a long-lived process, such as a Dask worker, from using an earlier study's objective."""
+"""Loads a user's objective, and never an earlier study's, even in a long-lived Dask worker."""
 
 import copyreg
 import importlib
 import io
 import pickle
+import pkgutil
 import sys
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tracker.errors import StudyError
-from tracker.selection.objectives import FittedModel, Objective, UserFunction
+from tracker.records.selection import Fit
+from tracker.selection.likelihood import Likelihood
+from tracker.selection.objectives import FittedModel, Objective
 
 _study_folders: set[Path] = set()
 """Those that were not on the Python path until an objective was loaded from them."""
+
+
+@dataclass(frozen=True)
+class UserFunction:
+    """`package.module:function`, imported by name in whichever process calls it."""
+
+    name: str
+    folder: Path
+
+    def load(self) -> Callable[[FittedModel], Any]:
+        if str(self.folder) not in sys.path:
+            sys.path.append(str(self.folder))
+        try:
+            function = pkgutil.resolve_name(self.name)
+        except Exception as error:
+            raise StudyError(
+                f"search.objective: '{self.name}' could not be loaded ({error!r}). "
+                "Put its module beside the study file, or install it."
+            ) from None
+        if not callable(function):
+            raise StudyError(f"search.objective: '{self.name}' is not a function.")
+        return function  # type: ignore[no-any-return]
+
+    def source(self) -> bytes:
+        """Its module's file, so that a search is not resumed after the code was edited."""
+        self.load()
+        path = getattr(sys.modules[self.name.partition(":")[0]], "__file__", None)
+        return Path(path).read_bytes() if path and Path(path).is_file() else b""
+
+    def __call__(self, fit: Fit, likelihood: Likelihood) -> float:
+        return float(self.load()(FittedModel(fit, likelihood)))
 
 
 def forget_other_studies(folder: Path) -> None:

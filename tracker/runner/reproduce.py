@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sqlalchemy import Row
 
 from tracker.errors import DataError, StoreError, StudyError
 from tracker.records.search import SearchHeader
@@ -22,7 +21,7 @@ from tracker.runner.session import Session
 from tracker.store.database import Database
 from tracker.store.fits import stored_evaluation
 from tracker.store.log import SearchLog
-from tracker.store.lookup import Reference, find_run, find_search
+from tracker.store.lookup import Reference, StoredRow, find_run, find_search
 from tracker.store.queries.figures import logged_figures
 from tracker.study.load import load_study
 from tracker.study.selection import SelectionStudy
@@ -86,7 +85,7 @@ def reproduce(
     )
 
 
-def _settings(search: Row[Any], run_objective: bool) -> Mapping[str, Any]:
+def _settings(search: StoredRow, run_objective: bool) -> Mapping[str, Any]:
     name = f"Search {search.search_id}"
     if search.kind == "prediction":
         raise StoreError(f"{name} is a prediction. Reproduce its model, then predict again.")

@@ -16,6 +16,7 @@ from tracker.records.selection import CONFIRMATION_DRAW, Candidate, Evaluation, 
 from tracker.runner.diagnose import check_estimable, refuse_overflow
 from tracker.runner.elasticities import elasticities
 from tracker.runner.ledger import NUMERICS_VERSION, StoredLedger
+from tracker.runner.objective_modules import UserFunction
 from tracker.runner.session import Session
 from tracker.runner.steering import bench_of, method_of, standards_of
 from tracker.selection.asks import Score
@@ -24,7 +25,7 @@ from tracker.selection.forecast import correlations
 from tracker.selection.judge import Execute, Judge, Standards
 from tracker.selection.likelihood import lay_out
 from tracker.selection.methods import DrawSearch, Method
-from tracker.selection.objectives import Calibration, UserFunction
+from tracker.selection.objectives import Calibration
 from tracker.selection.summary import best_verdict, presence
 from tracker.selection.trail import Outcome
 from tracker.store.log import SearchLog

@@ -9,13 +9,13 @@ from tracker.data.problems import Problems
 from tracker.errors import StudyError
 from tracker.records.selection import Selection
 from tracker.runner.calibration import calibration_objective
-from tracker.runner.objective_modules import forget_other_studies
+from tracker.runner.objective_modules import UserFunction, forget_other_studies
 from tracker.selection.bench import Bench, Sampling
 from tracker.selection.judge import Standards
 from tracker.selection.lasso import PathSettings
 from tracker.selection.local_search import Plan
 from tracker.selection.methods import Method
-from tracker.selection.objectives import Holdout, Objective, UserFunction
+from tracker.selection.objectives import Holdout, Objective
 from tracker.selection.rules import Rules, require_candidates
 from tracker.selection.samples import keep_variables, take_cases
 from tracker.selection.starts import least_overlap_starts

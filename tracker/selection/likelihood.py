@@ -66,9 +66,9 @@ class Likelihood(ABC):
 
     def __init__(self, choices: Choices) -> None:
         self.choices = choices
-        self.terms = [term for variable in choices.variables for term in variable.terms]
+        self.terms = choices.terms
         self.layout = lay_out(choices)
-        given = np.ones(choices.n_cases) if choices.weights is None else choices.weights
+        given = choices.case_weights
         self.weight_scale = float(given.sum() / (given @ given))
         self.weights: Floats = given * self.weight_scale
         self.effective_cases = float(self.weights.sum())

@@ -11,6 +11,7 @@ from tracker.data.design import Choices, PairBasis
 from tracker.records.selection import Coefficient, Fit, Selection
 from tracker.selection.likelihood import Likelihood, Moments, columns_of
 from tracker.selection.long_likelihood import LongLikelihood
+from tracker.selection.nesting import chi_squared_tail
 from tracker.selection.newton import Failure, maximise
 from tracker.selection.zone_likelihood import ZoneLikelihood
 
@@ -120,8 +121,6 @@ def _with_tests(coefficients: list[Coefficient], covariance: Floats) -> list[Coe
 
 
 def _joint_p(scores: Floats, correlation: Floats) -> float:
-    from scipy.special import chdtrc
-
     # With fewer clusters than terms the matrix is singular, hence the pseudo-inverse.
     statistic = scores @ np.linalg.pinv(correlation, hermitian=True) @ scores
-    return float(chdtrc(len(scores), max(statistic, 0.0)))
+    return chi_squared_tail(float(statistic), len(scores))

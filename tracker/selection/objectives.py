@@ -1,19 +1,14 @@
 """Objectives other than AIC and BIC. Each takes a fitted model and gives a number to minimise."""
 
 import math
-import pkgutil
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from tracker.arrays import Floats
 from tracker.data.design import Choices
-from tracker.errors import StudyError
 from tracker.records.selection import Fit
 from tracker.selection.likelihood import Likelihood, columns_of
 from tracker.selection.logit import estimates, prepare
@@ -81,34 +76,3 @@ class Calibration(_OnOtherCases):
 
     def __call__(self, fit: Fit, _: Likelihood) -> float:
         return math.sqrt(np.mean((predict(self.likelihood, fit)[1] - self.observed) ** 2))
-
-
-@dataclass(frozen=True)
-class UserFunction:
-    """`package.module:function`, imported by name in whichever process calls it."""
-
-    name: str
-    folder: Path
-
-    def load(self) -> Callable[[FittedModel], Any]:
-        if str(self.folder) not in sys.path:
-            sys.path.append(str(self.folder))
-        try:
-            function = pkgutil.resolve_name(self.name)
-        except Exception as error:
-            raise StudyError(
-                f"search.objective: '{self.name}' could not be loaded ({error!r}). "
-                "Put its module beside the study file, or install it."
-            ) from None
-        if not callable(function):
-            raise StudyError(f"search.objective: '{self.name}' is not a function.")
-        return function  # type: ignore[no-any-return]
-
-    def source(self) -> bytes:
-        """Its module's file, so that a search is not resumed after the code was edited."""
-        self.load()
-        path = getattr(sys.modules[self.name.partition(":")[0]], "__file__", None)
-        return Path(path).read_bytes() if path and Path(path).is_file() else b""
-
-    def __call__(self, fit: Fit, likelihood: Likelihood) -> float:
-        return float(self.load()(FittedModel(fit, likelihood)))

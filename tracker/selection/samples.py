@@ -59,7 +59,7 @@ def take_cases(choices: Choices, cases: Ints) -> Choices:
 
     terms = [
         replace(t, factor=None if t.factor is None else t.factor[cases], basis=narrowed(t.basis))
-        for t in _terms(choices)
+        for t in choices.terms
     ]
     return replace(taken, variables=_with_terms(choices, terms))
 
@@ -95,7 +95,7 @@ def sample_alternatives(choices: Choices, count: int, generator: np.random.Gener
     zones = np.argsort(zone_places)[zones]
     terms = [
         replace(term, factor=None, basis=RowBasis(_sampled_values(choices, term, zones)))
-        for term in _terms(choices)
+        for term in choices.terms
     ]
     case_starts = np.arange(choices.n_cases + 1) * count
     return replace(
@@ -121,7 +121,7 @@ def term_values(choices: Choices, term: Term, cases: Ints) -> Floats:
 
 def utilities(choices: Choices, coefficients: Floats, cases: Ints) -> Floats:
     """x · β for a run of cases, shape (cases, alternatives), with a coefficient for every term."""
-    terms = list(zip(_terms(choices), coefficients, strict=True))
+    terms = list(zip(choices.terms, coefficients, strict=True))
     factored = [(term, value) for term, value in terms if isinstance(term.basis, ZoneBasis)]
     tastes = np.empty((len(cases), len(factored)))
     attributes = np.empty((len(factored), len(choices.alternatives.labels)))
@@ -151,10 +151,6 @@ def keep_variables(choices: Choices, names: tuple[str, ...]) -> Choices:
     return replace(choices, variables=tuple(by_name[name] for name in names))
 
 
-def _terms(choices: Choices) -> list[Term]:
-    return [term for variable in choices.variables for term in variable.terms]
-
-
 def _with_terms(choices: Choices, terms: list[Term]) -> tuple[Variable, ...]:
     remaining = iter(terms)
     return tuple(
@@ -167,7 +163,7 @@ def _take_rows(choices: Choices, rows: Ints, counts: Ints) -> Choices:
     """Keep some long-form rows, `counts` of them for each case, the chosen one among them."""
     assert choices.row_alternatives is not None
     terms = []
-    for term in _terms(choices):
+    for term in choices.terms:
         assert isinstance(term.basis, RowBasis)
         terms.append(replace(term, basis=RowBasis(term.basis.values[rows])))
     return replace(

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Row, func, select
 
 from tracker.errors import StoreError
-from tracker.records.selection import Candidate, Coefficient, Evaluation, Fit, Selection
+from tracker.records.selection import Candidate, Coefficient, Evaluation, Fit, names_in
 from tracker.store.blobs import unpack_symmetric
 from tracker.store.database import Database
 from tracker.store.lookup import active_searches, is_active, short_id
@@ -95,7 +95,7 @@ def _evaluations(db: Database, condition: ColumnElement[bool]) -> list[Evaluatio
 def _evaluation(row: Row[Any], estimates: tuple[Coefficient, ...]) -> Evaluation:
     triangle = row.lower_triangle
     fit = Fit(
-        variables=_names(row.variables),
+        variables=names_in(row.variables),
         status=row.status,
         n_parameters=row.n_parameters,
         log_likelihood=row.log_likelihood,
@@ -105,13 +105,9 @@ def _evaluation(row: Row[Any], estimates: tuple[Coefficient, ...]) -> Evaluation
         max_p=row.max_p,
         coefficients=estimates,
         robust_covariance=None if triangle is None else unpack_symmetric(triangle),
-        at_fault=_names(row.at_fault),
+        at_fault=names_in(row.at_fault),
         reason=row.fit_reason,
     )
     return Evaluation(
         row.run_id, row.draw, fit, row.fit_key, row.objective, row.reason, row.reused_from
     )
-
-
-def _names(joined: str | None) -> Selection:
-    return tuple(joined.split(",")) if joined else ()

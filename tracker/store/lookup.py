@@ -1,6 +1,5 @@
 """Finds searches and runs by the names that users give them."""
 
-from difflib import get_close_matches
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -8,16 +7,17 @@ from sqlalchemy import ColumnElement, Row, Select, Table, exists, select
 
 from tracker.arrays import Floats
 from tracker.errors import StoreError
-from tracker.records.search import Search, Zones
+from tracker.records.search import Search, Zones, short_id
 from tracker.store.blobs import unpack_array
 from tracker.store.database import Database
-from tracker.store.mlflow_rows import short_id
 from tracker.store.schema import mlflow
 from tracker.store.schema.searches import arrays, runs, searches, zones
+from tracker.wording import suggestion
 
 __all__ = [
     "Reference",
     "RunRef",
+    "StoredRow",
     "active_searches",
     "find_run",
     "find_search",
@@ -31,6 +31,9 @@ __all__ = [
 
 Reference: TypeAlias = int | str | Search
 """A search's number, a study's name for its latest search, or a run id, in full or short."""
+
+StoredRow: TypeAlias = Row[Any]
+"""A row of one of our tables, with its columns as attributes."""
 
 
 class RunRef(NamedTuple):
@@ -95,9 +98,8 @@ def find_run(db: Database, ref: Reference) -> RunRef:
 
 def _not_found(db: Database, text: str) -> StoreError:
     studies = db.rows(active_searches().with_only_columns(searches.c.study).distinct())
-    nearest = get_close_matches(text, [row.study for row in studies], n=1)
-    mend = f"Did you mean '{nearest[0]}'?" if nearest else "`tracker list` shows the searches."
-    return StoreError(f"The store {db.location} has no search, study or run '{text}'. {mend}")
+    mend = suggestion(text, (row.study for row in studies)) or " `tracker list` shows the searches."
+    return StoreError(f"The store {db.location} has no search, study or run '{text}'.{mend}")
 
 
 def stored_array(db: Database, run_id: str, name: str) -> Floats:

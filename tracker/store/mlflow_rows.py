@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import delete, func, insert, literal, select, update
 
+from tracker.records.search import short_id
 from tracker.store.rows.base import InOrder, Insert, Promotion, Run
 from tracker.store.schema import mlflow, searches
 
@@ -29,11 +30,6 @@ class Experiments(NamedTuple):
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000
-
-
-def short_id(run_id: str) -> str:
-    """The last digits, because the first ones are the time."""
-    return run_id[-8:]
 
 
 @dataclass(frozen=True)

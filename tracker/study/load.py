@@ -18,9 +18,11 @@ from tracker.text import decode
 if TYPE_CHECKING:
     from tracker.study.od import ODStudy
 
+StudySource = str | Path | Mapping[str, Any]
+
 
 def load_study(
-    source: str | Path | Mapping[str, Any],
+    source: StudySource,
     overrides: Sequence[str] = (),
     folder: Path | None = None,
 ) -> "SelectionStudy | ODStudy":

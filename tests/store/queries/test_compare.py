@@ -4,9 +4,9 @@ from scipy.stats import chi2
 
 import tracker
 from tests.support.history import model, write_search
+from tracker.selection.nesting import chi_squared_tail
 from tracker.store.database import Database
 from tracker.store.queries.compare import compared_coefficients
-from tracker.store.queries.nesting import chi_squared_tail
 
 WEIGHTED = {"facts": {"weighted": True, "robust": True}}
 

@@ -4,6 +4,7 @@ from statistics import NormalDist
 
 import pandas as pd
 
+from tracker.records.search import short_id
 from tracker.report.charts import parts
 from tracker.report.charts.parts import Chart, among, data, heading, hover, mark, number
 from tracker.store.queries.models import OPTIMISM
@@ -65,9 +66,8 @@ def compare_chart(sections: dict[str, pd.DataFrame], coefficients: pd.DataFrame)
     summary = sections["summary"].set_index("item").T
     charts = []
     for _, group in summary.groupby("group"):
-        note = (
-            f"{', '.join(dict.fromkeys(group['study']))}: data {group['data_hash'].iloc[0][-8:]}."
-        )
+        studies = ", ".join(dict.fromkeys(group["study"]))
+        note = f"{studies}: data {short_id(group['data_hash'].iloc[0])}."
         if summary["group"].nunique() > 1:
             note += " Scores in other panels cannot be compared with these."
         panels = [

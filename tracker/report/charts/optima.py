@@ -4,9 +4,10 @@ from collections import Counter
 
 import pandas as pd
 
+from tracker.records.search import short_id
+from tracker.records.selection import names_in
 from tracker.report.charts import parts
 from tracker.report.charts.parts import Chart, coded, data, heading, hover, label, mark, number
-from tracker.store.queries.optima import names_in
 
 MOST_OPTIMA, MOST_VARIABLES = 15, 42
 ROW = 19
@@ -17,7 +18,8 @@ def optima_chart(optima: pd.DataFrame, candidates: pd.DataFrame, searches: pd.Da
     kinds = dict(zip(candidates["variable"], candidates["kind"], strict=True))
     shown = optima.head(MOST_OPTIMA)
     shown = shown.assign(
-        run=shown["run_id"].str[-8:], variables=shown["marked_variables"].str.replace(",", ", ")
+        run=shown["run_id"].map(short_id),
+        variables=shown["marked_variables"].str.replace(",", ", "),
     )
     grid, hidden = _membership(optima.head(MOST_OPTIMA), kinds)
     title = heading(

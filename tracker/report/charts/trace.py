@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from tracker.records.search import short_id
+from tracker.records.selection import names_in
 from tracker.report.charts import parts
 from tracker.report.charts.parts import (
     INK,
@@ -18,7 +20,7 @@ from tracker.report.charts.parts import (
     mark,
     number,
 )
-from tracker.store.queries.optima import is_tie, names_in
+from tracker.store.queries.optima import is_tie
 
 MOST_STARTS, MOST_LABELS = 30, 12
 HEIGHT, LETTER, LINE = 240, 5.6, 12
@@ -65,14 +67,14 @@ def _described(steps: pd.DataFrame) -> pd.DataFrame:
     return steps.assign(
         what=[_what(*row) for row in words[["move", "variable", "replaced"]].to_numpy().tolist()],
         outcome=words["reason"].replace("", "not taken").mask(steps["accepted"], "taken"),
-        run=steps["run_id"].str[-8:],
+        run=steps["run_id"].map(short_id, na_action="ignore"),
     )
 
 
 def _what(move: str, variable: str, replaced: str) -> str:
     entered, left = ("", variable) if move in ("remove", "prune") else (variable, replaced)
-    signed = [f"+{name}" for name in entered.split(",") if name]
-    signed += [f"−{name}" for name in left.split(",") if name]
+    signed = [f"+{name}" for name in names_in(entered)]
+    signed += [f"−{name}" for name in names_in(left)]
     return move if move == "start" else " ".join(signed) or move
 
 
@@ -219,7 +221,7 @@ def size_chart(fits: pd.DataFrame, best_run_id: str | None, points: int) -> Char
     shown = parts.thinned(fits, fits["pareto"] | winner, points)
     shown = shown.assign(
         shortfall=top - shown["log_likelihood"],
-        run=shown["run_id"].str[-8:],
+        run=shown["run_id"].map(short_id, na_action="ignore"),
         role=np.select(
             [shown["run_id"] == best_run_id, shown["pareto"], shown["admissible"].astype(bool)],
             ["best selection", "Pareto front", "admissible"],

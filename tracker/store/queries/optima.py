@@ -11,7 +11,7 @@ import pandas as pd
 from sqlalchemy import select
 
 from tracker.errors import StoreError
-from tracker.records.selection import VariableKind
+from tracker.records.selection import VariableKind, names_in
 from tracker.store.database import Database
 from tracker.store.lookup import Reference, find_search, is_active
 from tracker.store.queries.searches import COMPARABLE, chosen_searches
@@ -25,10 +25,6 @@ RANKED = [
     *("variables", "marked_variables", "n_variables", *FIGURES, *KINDS, *START_KINDS),
     *("objective_name", "data_hash"),
 ]
-
-
-def names_in(variables: str | None) -> list[str]:
-    return variables.split(",") if variables else []
 
 
 def joined(items: Iterable[object]) -> str:

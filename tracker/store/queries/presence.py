@@ -55,11 +55,6 @@ def by_search(db: Database, outcomes: Outcomes) -> pd.DataFrame:
     return frame.join(figures.set_index(["search_id", "variable"]), on=["search_id", "variable"])
 
 
-def presence_by_search(db: Database, refs: Sequence[Reference] = ()) -> pd.DataFrame:
-    """One row per search and candidate."""
-    return by_search(db, read_outcomes(db, refs))
-
-
 def by_term(db: Database, outcomes: Outcomes) -> pd.DataFrame:
     coefficients, optima = schema.coefficients, schema.optima
     estimates = db.frame(

@@ -9,9 +9,10 @@ from typing import TypeAlias
 import pandas as pd
 from sqlalchemy import select
 
+from tracker.records.selection import names_in
 from tracker.store.database import Database
 from tracker.store.lookup import Reference
-from tracker.store.queries.optima import Outcomes, names_in, read_outcomes
+from tracker.store.queries.optima import Outcomes, read_outcomes
 from tracker.store.schema.selection import correlations, steps
 
 STRONG, RELATED = 0.8, 0.5
@@ -30,10 +31,10 @@ def swaps_made(db: Database, search_ids: list[int]) -> Iterator[tuple[int, str, 
         .where(steps.c.search_id.in_(search_ids), steps.c.draw == 0, steps.c.accepted)
         .order_by(steps.c.search_id, steps.c.start, steps.c.step)
     )
-    entered: list[str] = []
+    entered: tuple[str, ...] = ()
     for step in path:
         if step.move != "prune":
-            entered = names_in(step.variable) if step.move in ("add", "swap") else []
+            entered = names_in(step.variable) if step.move in ("add", "swap") else ()
         left = names_in(step.variable if step.move == "prune" else step.replaced)
         yield from ((step.search_id, new, old) for new, old in product(entered, left))
 

@@ -1,4 +1,4 @@
-"""Tests between nested models, from what the store holds of them."""
+"""Tests between nested models. Queries use it, so it imports nothing slow."""
 
 import math
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ def chi_squared_tail(statistic: float, df: int) -> float:
     half = statistic / 2
     powers = (df / 2 - term for term in range(1, df // 2 + 1))
     series = sum(math.exp(k * math.log(half) - half - math.lgamma(k + 1)) for k in powers)
-    return min(1.0, series + (math.erfc(math.sqrt(half)) if df % 2 else 0.0))
+    return min(series + (math.erfc(math.sqrt(half)) if df % 2 else 0.0), 1.0)
 
 
 def restrictions(smaller: Estimates, larger: Estimates) -> dict[Term, float] | None:
