@@ -1,4 +1,5 @@
 import json
+import shlex
 
 import pytest
 
@@ -113,11 +114,22 @@ def test_a_limit_is_refused_before_any_term_is_computed(
 
 
 def test_demo_says_that_it_is_generated_and_shows_what_it_recovered(command, tmp_path):
-    code, output, messages = command("demo", tmp_path / "demo", "--households", 1500, "--zones", 25)
+    folder = tmp_path / "demo"
+    code, output, messages = command("demo", folder, "--households", 1500, "--zones", 25)
     assert code == 0
     assert "is generated" in output + messages
     assert "true variables" in output and "pooled" in output
-    assert (tmp_path / "demo" / "report.html").is_file()
-    (tmp_path / "demo" / "location" / "zones.csv").write_text("my own", encoding="utf-8")
-    code, _, messages = command("demo", tmp_path / "demo", "--households", 1500, "--zones", 25)
+    assert (folder / "report.html").is_file()
+    (folder / "location" / "zones.csv").write_text("my own", encoding="utf-8")
+    code, _, messages = command("demo", folder, "--households", 1500, "--zones", 25)
     assert code == 2 and "would overwrite" in messages
+
+
+def test_the_demos_closing_hint_can_be_pasted(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit, match="0"):
+        main(["demo", "my demo", "--households=300", "--zones=20"])
+    hint = capsys.readouterr().err.rpartition("try: tracker ")[2]
+    with pytest.raises(SystemExit, match="0"):
+        main(shlex.split(hint))
+    assert "drop_cost" in capsys.readouterr().out

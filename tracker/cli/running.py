@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -153,7 +154,10 @@ def demo(
     scored = f"Search {done.travel.search_id}: each estimator against the true matrix"
     print_sections({found: done.recovered, scored: done.estimators}, format)
     footnote("q is the share of starts that ended with the variable.", OPTIMISM)
-    say(f"\nOpen {done.report}, or try: tracker presence --store {store or folder / 'mlruns'}")
+    # The search's own name for the store has no password. Every shell takes double quotes.
+    where = done.location.store if store else str(folder / "mlruns")
+    where = where if re.fullmatch(r"[\w./\\:@-]+", where) else f'"{where}"'
+    say(f"\nOpen {done.report}, or try: tracker presence --store {where}")
 
 
 def reproduce(
