@@ -47,7 +47,10 @@ def serve_ui(
     with _listen(port) as listener, quiet_mlflow():
         import uvicorn
 
-        config = uvicorn.Config(_application(db), log_level="error", timeout_graceful_shutdown=2)
+        # The lifespan only tends MLflow's AI features, and prints a traceback at a second Ctrl-C.
+        config = uvicorn.Config(
+            _application(db), lifespan="off", log_level="error", timeout_graceful_shutdown=2
+        )
         announce(f"http://{_LOOPBACK}:{listener.getsockname()[1]}/#/{page}")
         uvicorn.Server(config).run([listener])
 
