@@ -118,8 +118,10 @@ def print_prediction(db: Database, ref: Prediction) -> None:
     sections = {
         title: leading.round(1),
         "groups": predictions.predicted_groups(db, ref).round(1),
-        "counts": predictions.count_table(db, ref),
+        "counts": ref.counts.round({"estimated": 0, "ratio": 3, "geh": 1}),
     }
+    if not (ref.counts.empty or "change" in zones or "low" in ref.table):
+        del sections[title]
     print_sections(sections, Format.table)
     footnote(*prediction_findings(db, ref))
 

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 
 from tracker.data.cases import Form, TermValues
 from tracker.data.design import Choices
 from tracker.data.expressions.dummies import dummy_levels
-from tracker.data.expressions.evaluate import find_level
+from tracker.data.expressions.evaluate import find_level, unmatched_literals
 from tracker.data.expressions.nodes import Node, write
 from tracker.data.findings import Findings
 from tracker.data.geography import Geography, SkimSources
+from tracker.data.labels import positions
 from tracker.data.leaks import check_leaks
 from tracker.data.location import Location
 from tracker.data.long_form import LongForm
@@ -65,7 +67,7 @@ def build_population(
     """
     form = _open(study, problems, households, zones, skims, estimating=False)
     if households is None and study.data.drop_incomplete:
-        _drop_as_in_estimation(form, own_zones=zones is None)
+        _drop_as_in_estimation(form)
     scope = form.scope.without_derived()
     nodes: dict[str, dict[str, Node]] = {}
     for name, expressions in terms.items():
@@ -76,6 +78,9 @@ def build_population(
         for name in nodes:
             with form.problems.guard(subject_of(name)):
                 _warn_of_unseen_levels(form, name, nodes[name])
+                for node in nodes[name].values():
+                    for warning in unmatched_literals(node, form.evaluators):
+                        form.problems.warning(subject_of(name), warning)
         return nodes
 
     layout, _, values = _evaluate(form, frozen, split=households is None)
@@ -142,12 +147,19 @@ def _evaluate(
             return replace(layout, facts=form.facts), terms, sound
 
 
-def _drop_as_in_estimation(form: Form, *, own_zones: bool) -> None:
+def _drop_as_in_estimation(form: Form) -> None:
     """Candidates outside the selection dropped rows too."""
     estimated, _ = _estimation(form.study, Problems())
     form.kept &= estimated.kept
-    if own_zones and isinstance(form, Location) and isinstance(estimated, Location):
-        form.available &= estimated.available
+    if isinstance(form, Location) and isinstance(estimated, Location):
+        # A zone of size 0 was not dropped, so a scenario can open it.
+        dropped = ~estimated.available & (estimated.sizes != 0)
+        places = positions(form.geography.labels, estimated.geography.labels)
+        if (barred := form.available & (places >= 0) & dropped[places]).any():
+            names = listing(compress(form.geography.labels, barred))
+            message = f"These zones were dropped in estimation, and stay out: {names}."
+            form.problems.warning("data.drop_incomplete", message)
+        form.available &= ~barred
 
 
 def _warn_of_unseen_levels(form: Form, variable: str, terms: Mapping[str, Node]) -> None:

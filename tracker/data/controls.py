@@ -17,6 +17,9 @@ from tracker.od.counts import Direction
 from tracker.study.tables import TableSource
 from tracker.wording import listing
 
+_ENDS = ("origins", "destinations")
+_COUNT_OPTIONS = ("other_zones", "direction", "segment", "occupancy", "hours")
+
 
 class ZoneTable:
     """A table with one row for each of `zones`. Only those not `required` may be left out."""
@@ -52,22 +55,29 @@ class ZoneTable:
         return others[0] if len(others) == 1 else self.table.require(name)
 
     def totals(self, column: str) -> Floats:
-        return np.bincount(self._places, _amounts(self.table, column), self._count).astype(float)
+        amounts = _amounts(self.table, column)
+        if not amounts.any():
+            raise DataError(f"{self.table.name}: {column} is 0 in every row. Give the totals.")
+        return np.bincount(self._places, amounts, self._count).astype(float)
 
     def districts(self) -> tuple[Ints, tuple[str, ...]]:
         """Each zone's district, as a position among the names."""
         column = self.column("district")
         labels = in_natural_order(self.table.labels(column))
         _require(self.table, column, labels.codes >= 0, "is blank. Give every zone a district")
+        folded = labels.categories.str.casefold()
+        alike = folded.duplicated(keep=False)[labels.codes]
+        _require(self.table, column, ~alike, "is written in two letter cases. Write it one way")
         return labels.codes.astype(np.int64)[np.argsort(self._places)], tuple(labels.categories)
 
-    def trip_ends(self) -> tuple[Floats | None, Floats | None]:
-        origins, destinations = map(self.table.find, ("origins", "destinations"))
+    def trip_ends(self, problems: Problems) -> tuple[Floats | None, Floats | None]:
+        origins, destinations = map(self.table.find, _ENDS)
         if origins is None and destinations is None:
             raise DataError(
                 f"{self.table.name} needs a column 'origins', 'destinations' or both: the trips "
                 f"that leave and reach each zone. It has {listing(self.table.columns)}."
             )
+        _warn_of_unread(self.table, [self._id], _ENDS, problems)
         leaving, arriving = (self.totals(end) if end else None for end in (origins, destinations))
         return leaving, arriving
 
@@ -92,11 +102,14 @@ def read_counts(
     segments: Sequence[str],
     occupancy: float,
     hours: float,
+    problems: Problems,
 ) -> list[Count]:
     """`occupancy` and `hours` serve the rows that do not give their own."""
-    table, problems = open_table(source, "counts", None), Problems()
-    names = unique_labels(table, table.require("name"), problems)
-    problems.raise_errors()
+    table = open_table(source, "counts", None)
+    names = _texts(table, table.require("name"))
+    distinct = np.array([name != "" and names.count(name) == 1 for name in names])
+    _require(table, "name", distinct, "is blank or repeated. Tell rows apart, as in 'ring, in'")
+    _warn_of_unread(table, ["name", "zones", "observed"], _COUNT_OPTIONS, problems)
     sides = _members(table, table.require("zones"), zones)
     _require(table, "zones", sides.any(axis=1), "is blank. List the zones on one side")
     others = _members(table, "other_zones", zones)
@@ -116,6 +129,17 @@ def read_counts(
     ways = cast(list[Direction], directions)
     rows = zip(names, sides, others, ways, kinds, *(each.tolist() for each in numbers), strict=True)
     return [Count(*row) for row in rows]
+
+
+def _warn_of_unread(
+    table: Table, required: Sequence[str], optional: Sequence[str], problems: Problems
+) -> None:
+    """An optional column under another name would change the result unnoticed."""
+    read = set(map(table.find, (*required, *optional)))
+    unread = [column for column in table.columns if column not in read]
+    if unread and (absent := [name for name in optional if not table.find(name)]):
+        message = f"Not read: {listing(unread)}. Rename any that stands for {' or '.join(absent)}."
+        problems.warning(table.name, message)
 
 
 def _require(table: Table, column: str, sound: Flags | np.bool_, fault: str) -> None:

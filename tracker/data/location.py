@@ -39,7 +39,7 @@ class Location(Form):
         estimating: bool,
         base_year: "Callable[[], Location] | None" = None,
     ) -> None:
-        """`base_year` supplies the zones' means when this table has no choice column."""
+        """`base_year` supplies the zones' means when this table gives no choices."""
         super().__init__(study, table, findings, estimating=estimating)
         self.geography, self._base_year = geography, base_year
         self.scope = Scope({HOUSEHOLDS: table, ZONES: geography.table}, study.columns, SPATIAL)
@@ -165,7 +165,7 @@ class Location(Form):
 
     def _zone_means(self, attribute: Node) -> ZoneMeans:
         rows, source = np.flatnonzero(self.kept), self
-        if self.homes is None and self._base_year is not None:
+        if (self.homes is None or (self.homes == BLANK).all()) and self._base_year is not None:
             source = self._base_year()
             source.available = self.available
         if (homes := source.places()) is None:

@@ -10,6 +10,7 @@ from tracker.records.prediction import FIXED_DESTINATIONS
 from tracker.store.database import Database
 from tracker.store.lookup import Reference, find_search
 from tracker.store.queries import predictions
+from tracker.wording import listing
 
 GOOD_GEH = 5
 
@@ -19,13 +20,12 @@ def prediction_findings(db: Database, ref: Reference) -> list[str]:
     settings, facts = json.loads(search.settings), json.loads(search.facts)
     if found.estimator is not None:
         counts = predictions.count_table(db, ref)
-        return [*_of_matrix(found, settings, facts), *_of_counts(counts)]
-    calibrated = not predictions.constant_table(db, ref).empty
-    return list(_of_location(found, settings, facts, calibrated))
+        return [*_of_matrix(found, settings, facts), *_of_counts(counts, facts)]
+    return list(_of_location(found, settings, facts, predictions.constant_table(db, ref)))
 
 
 def _of_location(
-    found: Any, settings: Mapping[str, Any], facts: Mapping[str, Any], calibrated: bool
+    found: Any, settings: Mapping[str, Any], facts: Mapping[str, Any], constants: pd.DataFrame
 ) -> Iterator[str]:
     weighted = f" ({facts['cases']:,} weighted rows)" * (round(found.total) != facts["cases"])
     yield (
@@ -37,8 +37,10 @@ def _of_location(
             f"Calibrated constants meet every target, to a relative {found.target_gap:.0e}. "
             f"Scenarios and exports from search {found.search_id} carry them."
         )
-    elif calibrated:
+    elif not constants.empty:
         yield f"It carries the calibrated constants of search {settings['base_search']}."
+        if closed := constants["zone"][constants["target"] == 0].tolist():
+            yield f"Where the target was 0, they place nobody, whatever changes: {listing(closed)}."
     yield from _of_change(found, settings)
     if found.fit_log_likelihood is not None:
         yield (
@@ -95,8 +97,16 @@ def _of_matrix(found: Any, settings: Mapping[str, Any], facts: Mapping[str, Any]
         yield FIXED_DESTINATIONS
 
 
-def _of_counts(counts: pd.DataFrame) -> Iterator[str]:
+def _of_counts(counts: pd.DataFrame, facts: Mapping[str, Any]) -> Iterator[str]:
     if not counts.empty:
         good = (counts["geh"] < GOOD_GEH).groupby(counts["estimator"], sort=False).sum()
         tally = ", ".join(f"{name} {count}" for name, count in good.items())
         yield f"Counts with a GEH under {GOOD_GEH}, out of {counts['line'].nunique()}: {tally}."
+        occupancy, hours = (
+            " or ".join(f"{value:g}" for value in facts[f"count_{key}"])
+            for key in ("occupancy", "hours")
+        )
+        yield (
+            f"This takes an occupancy of {occupancy}, and the counts and the matrix to cover the "
+            f"same {hours} h; see --occupancy and --hours."
+        )

@@ -3,6 +3,7 @@
 import shutil
 import sys
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -125,6 +126,62 @@ def test_groups_and_zones_that_only_one_side_has(town):
         np.testing.assert_allclose(wide[figure], expected)
 
 
+def test_bands_are_listed_from_low_to_high(town):
+    groups = tracker.predict(1, by="cut(income, [20, 50])").table["group"].unique()
+    assert groups.tolist() == ["under 20", "20 to 50", "50 or more"]
+
+
+def fitted(store, variables, **data):
+    study = town_study(variables)
+    study["data"] |= data
+    tracker.fit(study, store=store)
+    return partial(tracker.predict, store=store, study=study)
+
+
+def test_zones_dropped_in_estimation_stay_out_of_a_scenario(store_folder, caplog):
+    zones = town_tables()[1].eval("noise = noise.where(zone != 4)")
+    study = town_study(VARIABLES | {"noise": "noise"})
+    study["data"] |= {"zones": zones, "drop_incomplete": True}
+    tracker.fit(study, list(VARIABLES), store=store_folder)
+    predict = partial(tracker.predict, 1, store=store_folder, study=study)
+    assert predict(zones=zones[::-1]).figures["moved"] == pytest.approx(0, abs=1e-9)
+    assert "dropped in estimation, and stay out: 4." in caplog.text
+    opened = predict(zones=zones.assign(dwellings=100)).table.set_index("zone")["predicted"]
+    assert opened["4"] == 0 < opened["1"]
+    predict(households=town_tables()[0])
+    assert "lacks any rows that drop_incomplete dropped" in caplog.text
+
+
+def test_a_label_that_the_model_needs_and_the_scenario_lacks_is_warned_of(store_folder, caplog):
+    predict = fitted(store_folder, {"owners": "(tenure == 'owner') * noise"})
+    households = town_tables()[0]
+    predict(1, households=households.replace("owner", "Owner"))
+    assert "is never 'owner'. Did you mean 'Owner'?" in caplog.text
+    with pytest.raises(tracker.DataError, match="mend the table itself"):
+        predict(1, zones=town_tables()[1].assign(noise=np.nan))
+
+
+def test_zones_that_a_scenario_loses_or_respells_are_named(store_folder, caplog):
+    predict, zones = fitted(store_folder, {"noise": "noise"}, skims=[]), town_tables()[1]
+    predict(1, zones=zones[:-1])
+    assert "have no row, so nobody is placed there: 14." in caplog.text
+    with pytest.raises(tracker.DataError, match="'2' is not '02'"):
+        predict(1, zones=zones[1:].assign(zone=zones["zone"].map("{:02}".format)))
+
+
+def test_zone_means_that_differ_from_the_bases_are_warned_of(store_folder, tmp_path, caplog):
+    predict = fitted(store_folder, VARIABLES | {"peers": "zone_mean(households.income)"})
+    households = town_tables()[0]
+    assert predict(1, households=households[::-1]).figures["moved"] == pytest.approx(0, abs=1e-9)
+    assert "like with like" not in caplog.text
+    households.drop(columns="home").to_csv(tmp_path / "today.csv", index=False)
+    today = predict(1, households=tmp_path / "today.csv")
+    assert today.figures["moved"] > 0
+    unplaced = predict(today, households=households.assign(home=None))
+    assert unplaced.figures["moved"] == pytest.approx(0, abs=1e-9)
+    assert caplog.text.count("like with like") == 1
+
+
 def test_constants_meet_their_targets_and_are_carried_on(town):
     households, zones, times = town_tables()
     wanted = np.array([0, 0, 0.001, *np.linspace(1, 9, 11)])
@@ -138,6 +195,8 @@ def test_constants_meet_their_targets_and_are_carried_on(town):
     zones.assign(jobs=zones["jobs"][::-1].to_numpy()).to_csv("moved.csv", index=False)
     first = tracker.predict("calibrated", zones="moved.csv")
     np.testing.assert_allclose(first.table["base"], wanted, rtol=1e-8)
+    page = tracker.Store().report(first, output="r.html").read_text(encoding="utf-8")
+    assert "they place nobody, whatever changes: 2." in page
     tracker.Store().delete(calibrated)
     second = tracker.predict(first, skims=times.assign(time=times["time"] / 2))
     expected = by_hand(
@@ -166,7 +225,7 @@ def test_constants_are_found_where_households_are_tied_to_their_zones(store_fold
         ([2, *range(2, 15)], 10, "Duplicate ids: 2"),
         (range(1, 15), 10, "cannot be chosen.*: 1"),
         (range(2, 15), [-1, *range(12)], "blank or negative"),
-        (range(2, 15), 0, "Every target"),
+        (range(2, 15), 0, "0 in every row"),
     ],
 )
 def test_faulty_targets_are_named_and_log_nothing(town, zones, targets, message):

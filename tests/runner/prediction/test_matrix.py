@@ -56,6 +56,18 @@ def test_the_surveys_own_population_gives_the_default_matrix_back(segmented, tab
     np.testing.assert_allclose(found.table["trips"], segmented.store.flows(1)["trips"], rtol=1e-4)
 
 
+def test_each_estimator_is_applied_and_grows_with_the_population(plain):
+    for estimator in plain.store.matrix(1)["estimator"]:
+        stored = plain.stored(estimator=estimator)
+        np.testing.assert_allclose(square(plain.predict(estimator=estimator).table), stored)
+        found = plain.predict(estimator=estimator, trips=plain.survey.trips, weight="2 * weight")
+        assert found.figures["total"] == pytest.approx(2 * stored.sum())
+        assert found.figures["moved"] == pytest.approx(0, abs=1e-3)
+        # The chain's stored matrices are out of bag, and its predictions are not.
+        is_pivoted = estimator not in ("forest", "vote")
+        assert np.allclose(square(found.table), 2 * stored, rtol=1e-4) == is_pivoted
+
+
 def test_persons_who_stay_at_home_lower_the_rate(plain):
     persons, trips = plain.survey.persons, plain.survey.trips
     retired = persons[persons["job_status"] == "retired"]
@@ -138,6 +150,42 @@ def test_balancing_meets_the_trip_ends_and_keeps_each_cells_segments(segmented, 
         segmented.predict(trip_ends=ends, rescale=True, estimator="vote", segment="study")
 
 
+def test_trip_ends_under_another_name_or_all_zero_do_not_pass_unnoticed(plain, caplog):
+    ends = pd.DataFrame({"zone": LABELS, "origins": 10.0, "destinations": 10.0, "label": "x"})
+    plain.predict(trip_ends=ends)
+    assert "Not read" not in caplog.text
+    plain.predict(trip_ends=ends.rename(columns={"destinations": "attractions"}))
+    assert "Not read: attractions, label. Rename any that stands for destinations" in caplog.text
+    with pytest.raises(tracker.DataError, match="origins is 0 in every row"):
+        plain.predict(trip_ends=ends.assign(origins=0), rescale=True)
+
+
+def test_a_predicted_matrix_is_summed_to_districts_and_balanced_there(plain):
+    balanced = plain.predict(trip_ends=pd.DataFrame({"zone": LABELS, "origins": 10.0}))
+    districts = pd.DataFrame({"zone": LABELS, "district": np.where(LABELS > 6, "b", "a")})
+    summed = plain.predict(balanced, districts=districts)
+    np.testing.assert_allclose(square(summed.table).sum(axis=1), [60, 120])
+    ends = pd.DataFrame({"district": ["b", "a"], "origins": [5, 7]})
+    again = plain.predict(summed, trip_ends=ends)
+    np.testing.assert_allclose(square(again.table).sum(axis=1), [7, 5])
+
+
+def test_an_ambiguous_number_has_a_mend_that_a_prediction_can_take(plain, tmp_path):
+    (path := tmp_path / "c.csv").write_text('name,zones,observed\na,1,"12,500"\n', encoding="utf-8")
+    with pytest.raises(tracker.DataError, match="an option also takes reading keys"):
+        plain.predict(counts=path)
+    found = plain.predict(counts={"path": str(path), "decimal": "."})
+    assert set(found.counts["observed"]) == {12_500}
+
+
+def test_counts_say_what_they_assume_and_what_they_did_not_read(plain, caplog, tmp_path):
+    counts = pd.DataFrame({"name": ["a", "b"], "zones": 1, "observed": 10, "hours": [12, None]})
+    found = plain.predict(counts=counts.assign(dir="in"), hours=24)
+    assert "Not read: dir." in caplog.text
+    page = plain.store.report(found, output=tmp_path / "r.html").read_text(encoding="utf-8")
+    assert "an occupancy of 1, and the counts and the matrix to cover the same 12 or 24 h" in page
+
+
 def test_districts_with_intervals_for_a_segment(segmented, tmp_path):
     districts = pd.DataFrame({"zone": LABELS, "area": np.where(LABELS > 12, "010", "north")})[::-1]
     options = {"districts": districts, "intervals": 0.9}
@@ -148,6 +196,8 @@ def test_districts_with_intervals_for_a_segment(segmented, tmp_path):
     assert (table["high"] / table["trips"]).between(1, 1.4).all()
     assert (tmp_path / "d.csv").read_text(encoding="utf-8").split("\n")[1].startswith("010,010,")
     assert list(segmented.predict(**options).table)[2:] == ["trips", "low", "high"]
+    with pytest.raises(tracker.DataError, match="two letter cases"):
+        segmented.predict(districts=districts.replace("010", "North"))
 
 
 def test_ninety_percent_intervals_cover_the_true_district_flows(store_folder):
@@ -190,6 +240,7 @@ def test_counts_by_hand(segmented):
         ("other_zones", "4", "repeats"),
         ("direction", "north", "both, out or in"),
         ("segment", "rail", "has no 'rail'"),
+        ("name", "ring", "blank or repeated"),
         ("occupancy", 0, "above 0"),
     ]:
         with pytest.raises(tracker.DataError, match=message):

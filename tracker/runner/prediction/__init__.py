@@ -1,6 +1,7 @@
 """`tracker.predict`: applies a stored model, and logs the result as a search of its own."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -8,7 +9,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from tracker.data.hashing import digest
-from tracker.errors import StudyError, TrackerError
+from tracker.errors import DataError, StudyError, TrackerError
 from tracker.records.prediction import Prediction
 from tracker.records.search import SearchHeader
 from tracker.report.attach import attach_report
@@ -24,6 +25,11 @@ from tracker.store.queries.searches import list_searches
 from tracker.study.scenario import Scenario, table_sources
 
 TableLike: TypeAlias = str | Path | pd.DataFrame | Mapping[str, Any]
+_STUDY_MEND = re.compile(r"In the study|in \[data\]|header_row|\w = [{\[]")
+_NO_STUDY = (
+    "A prediction keeps the settings that its study was run with, so mend the table itself. "
+    'In Python, an option also takes reading keys, as in {"path": "a.csv", "decimal": ","}.'
+)
 
 
 def predict(
@@ -70,7 +76,12 @@ def predict(
         if output is not None:
             check_output(output, is_matrix=source.search.kind == "od")
             _spare_inputs(output, source, scenario)
-        outcome = _apply(source, scenario)
+        try:
+            outcome = _apply(source, scenario)
+        except DataError as error:
+            if not _STUDY_MEND.search(str(error)):
+                raise
+            raise DataError(f"{error}\n{_NO_STUDY}") from None
     with Session(store, fresh=True).open(_header(source, outcome, name, note)) as log:
         log.write(outcome.run, *outcome.records)
         log.set_best(outcome.run.run_id, None)

@@ -77,8 +77,6 @@ def _targets(placing: Placing, scenario: Scenario) -> Floats:
             f"{_names(placing, unreachable)}. Set those targets to 0, or mend the zones."
         )
     wanted, placed = float(targets.sum()), float(placing.weights.sum())
-    if not wanted:
-        raise DataError(f"Every target in {name} is 0. Give the choosers that each zone gets.")
     if abs(wanted - placed) > TOLERANCE / 2 * placed and not scenario.rescale:
         raise DataError(
             f"The targets in {name} sum to {wanted:,.10g}, but {placed:,.10g} are to be placed. "

@@ -3,12 +3,15 @@
 import json
 import math
 from dataclasses import replace
+from itertools import compress
 from typing import Any, cast
 
 import numpy as np
 
 from tracker.data.choices import build_population
+from tracker.data.design import Sample
 from tracker.data.hashing import digest
+from tracker.data.labels import describe_unknown, positions
 from tracker.data.problems import Problems
 from tracker.errors import DataError, StoreError, TrackerError
 from tracker.records.prediction import PredictionRun, ZoneTotals
@@ -24,6 +27,7 @@ from tracker.store.queries.models import find_model
 from tracker.store.queries.predictions import moved, predicted_zones, stored_constants
 from tracker.study.scenario import MATRIX_OPTIONS, Scenario, read_like
 from tracker.study.selection import SelectionStudy
+from tracker.wording import listing
 
 _TABLES = ("households", "zones", "skims")
 
@@ -185,10 +189,44 @@ def _place_both(
         if (stored := model.stored_base(by)) is None and not model.is_base(placing):
             warn(f"The change from the base is left out. {error}")
         return placing, stored
+    if "zones" in replaced:
+        _check_lost_zones(placing.zones.labels, base.zones.labels)
+    if "households" in replaced and not model.base_tables.households:
+        _warn_if_unlike(placing, base)
     try:
         return placing, _totals(model, base, by)
     except TrackerError as error:
         raise DataError(f"The base must have the same groups. {error}") from None
+
+
+def _check_lost_zones(labels: tuple[str, ...], base: tuple[str, ...]) -> None:
+    """A spreadsheet drops leading zeros, which would pass for new zones in place of the old."""
+    lost = list(compress(base, positions(base, labels) < 0))
+    added = compress(labels, positions(labels, base) < 0)
+    bare = {label.lstrip("0").casefold() for label in added}
+    if respelled := [label for label in lost if label.lstrip("0").casefold() in bare]:
+        names = describe_unknown(respelled, labels)
+        raise DataError(f"--zones lacks {names}. Write the ids as the study's zones have them.")
+    if lost:
+        warn(f"These zones of the base have no row, so nobody is placed there: {listing(lost)}.")
+
+
+def _warn_if_unlike(placing: Placing, base: Placing) -> None:
+    """The study's own households are treated as in estimation, which no others can be."""
+    terms = (term for variable in base.choices.variables for term in variable.terms)
+    reasons = []
+    if any("zone_mean(" in term.expression for term in terms) and (
+        placing.choices.chosen is None or (base.choices.sample != Sample.ESTIMATION).any()
+    ):
+        reasons.append("its zone means leave out the chooser and held-out households")
+    if base.study.data.drop_incomplete and base.choices.n_cases < placing.choices.n_cases:
+        reasons.append("it lacks any rows that drop_incomplete dropped in estimation")
+    if reasons:
+        warn(
+            f"Part of the change may not come from your table. The base is as estimated: "
+            f"{', and '.join(reasons)}. To compare like with like, first predict with today's "
+            "households in the same form, then run the scenario from that prediction."
+        )
 
 
 def _totals(model: _Model, placing: Placing, by: str | None) -> ZoneTotals:

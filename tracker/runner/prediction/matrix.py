@@ -18,7 +18,7 @@ from tracker.od.pivot import pivot
 from tracker.records.od import GROUP_SUMS, Segment, matrix_name
 from tracker.records.prediction import BOUNDS, Crossing, PredictionRun, ZoneTotals
 from tracker.records.search import StoredArray, Zones, new_run_id
-from tracker.runner.prediction.source import Outcome, Source
+from tracker.runner.prediction.source import Outcome, Source, told
 from tracker.store.lookup import find_run
 from tracker.store.queries import od
 from tracker.store.queries.predictions import moved
@@ -46,9 +46,10 @@ class _Matrix:
         self.district: Ints | None = None
         self.hashes = {"base": digest(self.base)}
         self.figures: dict[str, float | None] = {}
-        self.facts: dict[str, Any] = {"districts": bool(scenario.districts)}
-        if source.parent is not None:
-            self.facts["districts"] |= json.loads(source.parent.facts)["districts"]
+        is_summed = source.parent is not None and json.loads(source.parent.facts)["districts"]
+        self.facts: dict[str, Any] = {"districts": is_summed or bool(scenario.districts)}
+        if is_summed:
+            self.zone_id = "district"
 
     def _stored(self, estimator: str | None) -> od.StoredMatrix:
         named = self.source.named.search_id
@@ -60,8 +61,7 @@ class _Matrix:
         return np.array([names.index(name) for name in self.segments] or [0])
 
     def _table(self, source: TableSource, role: str) -> ZoneTable:
-        id_column = "district" if self.facts["districts"] and self.source.parent else self.zone_id
-        return ZoneTable(source, role, self.zones.labels, id_column)
+        return ZoneTable(source, role, self.zones.labels, self.zone_id)
 
     def populate(self) -> None:
         from tracker.runner.prediction.population import chain_flows  # Imports Numba.
@@ -79,7 +79,8 @@ class _Matrix:
     def balance(self, source: TableSource) -> None:
         """The segments of a cell keep their shares."""
         table = self._table(source, "trip ends")
-        origins, destinations = table.trip_ends()
+        with told() as problems:
+            origins, destinations = table.trip_ends(problems)
         if self.scenario.rescale and origins is not None and destinations is not None:
             destinations = rescaled(destinations, origins.sum())
         total = self.trips.sum(axis=0)
@@ -98,7 +99,11 @@ class _Matrix:
 
     def crossings(self, source: TableSource) -> list[Crossing]:
         occupancy, hours = self.scenario.occupancy or 1, self.scenario.hours or 1
-        counts = read_counts(source, self.zones.labels, self.segments or ["all"], occupancy, hours)
+        segments = self.segments or ["all"]
+        with told() as problems:
+            counts = read_counts(source, self.zones.labels, segments, occupancy, hours, problems)
+        self.facts["count_occupancy"] = sorted({count.occupancy for count in counts})
+        self.facts["count_hours"] = sorted({count.hours for count in counts})
         self.hashes["counts"] = digest([vars(count) for count in counts])
         fits = {name: [_fit(count, trips) for count in counts] for name, trips in self._rivals()}
         rows = [(c.name, name, fits[name][at]) for at, c in enumerate(counts) for name in fits]

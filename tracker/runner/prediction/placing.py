@@ -1,5 +1,6 @@
 """A choice model applied to one set of tables."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast
@@ -29,6 +30,7 @@ from tracker.study.selection import SelectionStudy
 
 GROUPS = Limit(100, "groups", "Band a number with cut(), as in cut(income, [20, 40]).")
 BLANK_GROUP = "(blank)"
+_BANDS = re.compile(r"under .* or more")
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +107,10 @@ class Placing:
             return None, [np.arange(self.choices.n_cases)]
         table, starts = self.population.households, self.choices.case_starts
         values = evaluate_rows(by, table, derived=self.study.columns, key="--by", labels=True)
-        labels = in_natural_order(cast(pd.Categorical, values))
+        labels = cast(pd.Categorical, values)
+        # Bands come in their own order, which sorting would spoil.
+        if not _BANDS.fullmatch(" ".join(labels.categories)):
+            labels = in_natural_order(labels)
         GROUPS.check(len(labels.categories), f"--by {by}")
         codes = np.where(labels.codes < 0, len(labels.categories), labels.codes)
         if starts is not None:
