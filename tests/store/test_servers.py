@@ -12,10 +12,12 @@ from urllib.request import urlopen
 
 import pytest
 
+import tracker
 from tests.support.browser import browser_page  # noqa: F401
 from tests.support.postgres import PASSWORD, free_port
 from tests.support.records import evaluation, header, log_search
 from tests.support.stores import mlflow_client
+from tests.support.town import town_study
 from tracker.cli import main
 from tracker.errors import StoreError
 from tracker.records.selection import Optimum
@@ -160,6 +162,19 @@ def test_the_push_command_follows_a_resumed_search(store_folder, mlflow_server, 
         with open_log(db, header(), fresh=False) as log:
             log.set_best(tried.run_id, 10.0)
         assert push() == (1, [("1. homes (ils)", "FINISHED"), ("optimum aic 10.00: a", "FINISHED")])
+
+
+def test_a_prediction_is_pushed_with_its_figures_and_report(store_folder, mlflow_server):
+    from mlflow import MlflowClient
+
+    study, client = town_study({"jobs": "log(1 + jobs)"}), MlflowClient(mlflow_server)
+    tracker.fit(study, store=store_folder)
+    found = tracker.predict(1, targets="observed", store=store_folder, study=study)
+    with Database.open(store_folder, write=True) as db:
+        pushed = push_search(db, found.search_id, mlflow_server)
+    moved = [run.data.metrics["moved"] for run in copies_of(client, found)]
+    assert moved == [pytest.approx(found.figures["moved"])] * 2
+    assert "report.html" in [file.path for file in client.list_artifacts(pushed.run_id)]
 
 
 def test_push_refuses_clearly(store_folder, monkeypatch):
