@@ -44,6 +44,8 @@ class Population:
     """One row per case or, in long form, per row of `choices`, in the same order."""
     zones: Table | None
     """One row per alternative; None in long form."""
+    housed: bool
+    """Whether these households' own zones, and not the study's households', make the zone means."""
 
 
 def build_choices(study: SelectionStudy, problems: Problems) -> Choices:
@@ -59,15 +61,19 @@ def build_population(
     households: TableSource | None = None,
     zones: TableSource | None = None,
     skims: SkimSources = None,
+    housed: bool = True,
 ) -> Population:
     """Evaluate each variable's resolved terms, on other tables where they are given.
 
     In long form, `households` replaces the table of choices. The study's own households keep the
-    rows and the split that they had in estimation.
+    rows and the split that they had in estimation. Unless `housed`, their choices are ignored.
     """
     form = _open(study, problems, households, zones, skims, estimating=False)
     if households is None and study.data.drop_incomplete:
         _drop_as_in_estimation(form)
+    if isinstance(form, Location):
+        form.homes = form.homes if housed else None
+        housed = form.is_housed
     scope = form.scope.without_derived()
     nodes: dict[str, dict[str, Node]] = {}
     for name, expressions in terms.items():
@@ -89,7 +95,7 @@ def build_population(
         assemble(name, " + ".join(terms[name].values()), nodes[name], values[name])
         for name in terms
     )
-    return Population(replace(layout, variables=variables), *form.tables_kept())
+    return Population(replace(layout, variables=variables), *form.tables_kept(), housed)
 
 
 def _estimation(study: SelectionStudy, problems: Problems) -> tuple[Form, Choices]:

@@ -56,6 +56,10 @@ class Location(Form):
             with self.problems.guard("data.choice"):
                 self._read_homes()
 
+    @property
+    def is_housed(self) -> bool:
+        return self.homes is not None and bool((self.homes != BLANK).any())
+
     def _read_homes(self) -> None:
         column = self.table.require(self.study.data.choice)
         labels = self.table.labels(column)
@@ -165,7 +169,7 @@ class Location(Form):
 
     def _zone_means(self, attribute: Node) -> ZoneMeans:
         rows, source = np.flatnonzero(self.kept), self
-        if (self.homes is None or (self.homes == BLANK).all()) and self._base_year is not None:
+        if not self.is_housed and self._base_year is not None:
             source = self._base_year()
             source.available = self.available
         if (homes := source.places()) is None:

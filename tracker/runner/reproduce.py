@@ -88,7 +88,12 @@ def reproduce(
 def _settings(search: StoredRow, run_objective: bool) -> Mapping[str, Any]:
     name = f"Search {search.search_id}"
     if search.kind == "prediction":
-        raise StoreError(f"{name} is a prediction. Reproduce its model, then predict again.")
+        made = json.loads(search.settings)
+        raise StoreError(
+            f"{name} is a prediction. Reproduce its model, search {made['model_search']}. Then run "
+            f"`tracker predict {made['base_search']}` with the options that "
+            f"`tracker show {search.search_id}` lists, and compare the two."
+        )
     if not search.n_runs:
         raise StoreError(f"{name} logged no run, so there is nothing to reproduce.")
     if search.folder is None:

@@ -148,8 +148,7 @@ def test_zones_dropped_in_estimation_stay_out_of_a_scenario(store_folder, caplog
     assert "dropped in estimation, and stay out: 4." in caplog.text
     opened = predict(zones=zones.assign(dwellings=100)).table.set_index("zone")["predicted"]
     assert opened["4"] == 0 < opened["1"]
-    predict(households=town_tables()[0])
-    assert "lacks any rows that drop_incomplete dropped" in caplog.text
+    assert predict(households=town_tables()[0]).figures["moved"] == pytest.approx(0, abs=1e-9)
 
 
 def test_a_label_that_the_model_needs_and_the_scenario_lacks_is_warned_of(store_folder, caplog):
@@ -169,17 +168,17 @@ def test_zones_that_a_scenario_loses_or_respells_are_named(store_folder, caplog)
         predict(1, zones=zones[1:].assign(zone=zones["zone"].map("{:02}".format)))
 
 
-def test_zone_means_that_differ_from_the_bases_are_warned_of(store_folder, tmp_path, caplog):
+def test_todays_households_given_again_move_nobody(store_folder, tmp_path):
     predict = fitted(store_folder, VARIABLES | {"peers": "zone_mean(households.income)"})
     households = town_tables()[0]
     assert predict(1, households=households[::-1]).figures["moved"] == pytest.approx(0, abs=1e-9)
-    assert "like with like" not in caplog.text
     households.drop(columns="home").to_csv(tmp_path / "today.csv", index=False)
     today = predict(1, households=tmp_path / "today.csv")
-    assert today.figures["moved"] > 0
+    assert today.figures["moved"] == pytest.approx(0, abs=1e-9)
     unplaced = predict(today, households=households.assign(home=None))
     assert unplaced.figures["moved"] == pytest.approx(0, abs=1e-9)
-    assert caplog.text.count("like with like") == 1
+    richer = predict(1, households=households.assign(income=households["income"] ** 1.1))
+    assert richer.figures["moved"] > 0.1
 
 
 def test_constants_meet_their_targets_and_are_carried_on(town):

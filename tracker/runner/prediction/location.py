@@ -9,7 +9,6 @@ from typing import Any, cast
 import numpy as np
 
 from tracker.data.choices import build_population
-from tracker.data.design import Sample
 from tracker.data.hashing import digest
 from tracker.data.labels import describe_unknown, positions
 from tracker.data.problems import Problems
@@ -47,7 +46,7 @@ class _Model:
         self.constants = stored_constants(source.db, source.named.search_id)
         self.base_tables = Scenario(**{key: getattr(source.earlier, key) for key in _TABLES})
 
-    def place(self, tables: Scenario, problems: Problems) -> Placing:
+    def place(self, tables: Scenario, problems: Problems, *, housed: bool = True) -> Placing:
         data, replaced = self.study.data, dict[str, Any]()
         chooser_key = "households" if data.choices is None else "choices"
         if tables.households:
@@ -66,6 +65,7 @@ class _Model:
             households=replaced.get(chooser_key),
             zones=replaced.get("zones"),
             skims=replaced.get("skims"),
+            housed=housed,
         )
         return Placing(study, population, self.fit)
 
@@ -75,6 +75,15 @@ class _Model:
         if not self.is_base(placing):
             raise self.source.changed("--households, --zones or --skims")
         return placing
+
+    def base_like(self, placing: Placing) -> Placing:
+        """The study's own households, treated as these others were and not as in estimation.
+
+        Otherwise the change would include that of zone means and of dropped rows.
+        """
+        own = self.study.data.households or self.study.data.choices
+        tables = self.base_tables.model_copy(update={"households": own})
+        return self.place(tables, Problems(), housed=placing.population.housed)
 
     def is_base(self, placing: Placing) -> bool:
         if self.source.parent is not None:
@@ -192,7 +201,7 @@ def _place_both(
     if "zones" in replaced:
         _check_lost_zones(placing.zones.labels, base.zones.labels)
     if "households" in replaced and not model.base_tables.households:
-        _warn_if_unlike(placing, base)
+        base = model.base_like(placing)
     try:
         return placing, _totals(model, base, by)
     except TrackerError as error:
@@ -209,24 +218,6 @@ def _check_lost_zones(labels: tuple[str, ...], base: tuple[str, ...]) -> None:
         raise DataError(f"--zones lacks {names}. Write the ids as the study's zones have them.")
     if lost:
         warn(f"These zones of the base have no row, so nobody is placed there: {listing(lost)}.")
-
-
-def _warn_if_unlike(placing: Placing, base: Placing) -> None:
-    """The study's own households are treated as in estimation, which no others can be."""
-    terms = (term for variable in base.choices.variables for term in variable.terms)
-    reasons = []
-    if any("zone_mean(" in term.expression for term in terms) and (
-        placing.choices.chosen is None or (base.choices.sample != Sample.ESTIMATION).any()
-    ):
-        reasons.append("its zone means leave out the chooser and held-out households")
-    if base.study.data.drop_incomplete and base.choices.n_cases < placing.choices.n_cases:
-        reasons.append("it lacks any rows that drop_incomplete dropped in estimation")
-    if reasons:
-        warn(
-            f"Part of the change may not come from your table. The base is as estimated: "
-            f"{', and '.join(reasons)}. To compare like with like, first predict with today's "
-            "households in the same form, then run the scenario from that prediction."
-        )
 
 
 def _totals(model: _Model, placing: Placing, by: str | None) -> ZoneTotals:
