@@ -32,7 +32,7 @@ class SqliteBackend:
     def _writer(self) -> sqlite3.Connection:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         connection = sqlite3.connect(
-            self._path, _WAIT_SECONDS, isolation_level="IMMEDIATE", check_same_thread=False
+            self._path, timeout=_WAIT_SECONDS, isolation_level="IMMEDIATE", check_same_thread=False
         )
         # With a write-ahead log, NORMAL survives a crash whole and syncs only at checkpoints.
         connection.execute("PRAGMA synchronous = NORMAL")
@@ -82,7 +82,7 @@ class SqliteBackend:
     def lock(self, connection: Connection, number: int) -> Iterator[None]:
         # An empty database is a file lock that a reader without write access can test.
         self._locks.mkdir(exist_ok=True)
-        with closing(sqlite3.connect(self._locks / str(number), _WAIT_SECONDS)) as holder:
+        with closing(sqlite3.connect(self._locks / str(number), timeout=_WAIT_SECONDS)) as holder:
             holder.execute("PRAGMA journal_mode = OFF")
             holder.execute("BEGIN EXCLUSIVE")
             yield
@@ -113,7 +113,9 @@ def _read_only(path: Path, options: str, wait: float) -> sqlite3.Connection:
     address = path.as_uri()
     if not address.startswith("file:///"):
         address = address.replace("file://", "file:////", 1)
-    connection = sqlite3.connect(f"{address}?{options}", wait, uri=True, check_same_thread=False)
+    connection = sqlite3.connect(
+        f"{address}?{options}", timeout=wait, uri=True, check_same_thread=False
+    )
     # ATTACH and VACUUM INTO could write other files.
     connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
     try:
