@@ -65,7 +65,8 @@ ESCAPED = {"'=1+1": "=1+1", "'-A": "-A"}
 
 def read_csv(path):
     ids = {"origin": str, "destination": str}
-    return pd.read_csv(path, dtype=ids, keep_default_na=False).replace(ESCAPED)
+    exact = {"trips": float}  # pandas 3.0's own parser loses the last digit
+    return pd.read_csv(path, dtype=ids, converters=exact, keep_default_na=False).replace(ESCAPED)
 
 
 def test_oob_shows_a_line_for_each_forest_of_every_search(tracker):
