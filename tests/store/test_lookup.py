@@ -3,9 +3,10 @@ import pytest
 from tests.support.records import evaluation, header, log_search
 from tests.support.stores import mlflow_client
 from tracker.errors import StoreError
+from tracker.records.search import short_id
 from tracker.store.fits import reusable_fits
 from tracker.store.log import open_log
-from tracker.store.lookup import active_searches, find_run, find_search, short_id
+from tracker.store.lookup import active_searches, find_run, find_search
 
 
 def test_searches_and_runs_are_found_by_any_of_their_names(db):

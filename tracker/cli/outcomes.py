@@ -99,8 +99,8 @@ def with_mix_text(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def print_ranking(group: pd.DataFrame, first: bool) -> None:
+    from tracker.records.search import short_id
     from tracker.records.selection import names_in
-    from tracker.store.lookup import short_id
 
     best = group.iloc[0]
     searches = sorted({int(number) for found in group["searches"] for number in names_in(found)})

@@ -46,7 +46,7 @@ def draw(db: Database, name: str, refs: Sequence[str], plot: Path | None, **opti
 
 
 def with_short_ids(frame: pd.DataFrame) -> pd.DataFrame:
-    from tracker.store.lookup import short_id
+    from tracker.records.search import short_id
 
     return frame.assign(run_id=frame["run_id"].map(short_id, na_action="ignore"))
 
@@ -168,7 +168,7 @@ def compare(
 def readable(sections: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     """The sections of `compare` as the table form prints them."""
     from tracker.cli.layout import cell_text
-    from tracker.store.lookup import short_id
+    from tracker.records.search import short_id
 
     tables = dict(sections)
     summary = tables["summary"].set_index("item")

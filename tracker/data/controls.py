@@ -13,7 +13,7 @@ from tracker.data.problems import Problems
 from tracker.data.tables import Table, open_table
 from tracker.data.trip_zones import in_natural_order
 from tracker.errors import DataError
-from tracker.od.counts import Direction
+from tracker.records.prediction import Direction
 from tracker.study.tables import TableSource
 from tracker.wording import listing
 

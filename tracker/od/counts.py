@@ -2,13 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from tracker.arrays import Flags, Floats
-
-Direction = Literal["both", "out", "in"]
+from tracker.records.prediction import Direction
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 import pandas as pd
 
 from tracker.arrays import Floats
 from tracker.records.search import Search
+
+Direction = Literal["both", "out", "in"]
+"""The crossings of a screenline or cordon that a count covers."""
 
 CLOSED = -999.0
 """The constant of a zone whose target is 0. Its exponential is exactly 0."""

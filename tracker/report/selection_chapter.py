@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from tracker.errors import StoreError
+from tracker.records.search import short_id
 from tracker.records.selection import names_in
 from tracker.report.blocks import NAMES, P_VALUE, RUN, Chapter, Topic, in_words, table
 from tracker.report.charts.compare import coefficient_chart
@@ -14,7 +15,7 @@ from tracker.report.charts.parts import counted, heading, objective_label
 from tracker.report.charts.presence import presence_chart
 from tracker.report.pictures import search_charts
 from tracker.store.database import Database
-from tracker.store.lookup import StoredRow, find_search, short_id
+from tracker.store.lookup import StoredRow, find_search
 from tracker.store.queries import models
 from tracker.store.queries.optima import optima, read_outcomes
 from tracker.store.queries.presence import presence

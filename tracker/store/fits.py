@@ -7,10 +7,11 @@ from typing import Any
 from sqlalchemy import ColumnElement, Row, func, select
 
 from tracker.errors import StoreError
+from tracker.records.search import short_id
 from tracker.records.selection import Candidate, Coefficient, Evaluation, Fit, names_in
 from tracker.store.blobs import unpack_symmetric
 from tracker.store.database import Database
-from tracker.store.lookup import active_searches, is_active, short_id
+from tracker.store.lookup import active_searches, is_active
 from tracker.store.schema.searches import searches
 from tracker.store.schema.selection import coefficients, covariances, selections, terms, variables
 

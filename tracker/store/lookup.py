@@ -14,21 +14,6 @@ from tracker.store.schema import mlflow
 from tracker.store.schema.searches import arrays, runs, searches, zones
 from tracker.wording import suggestion
 
-__all__ = [
-    "Reference",
-    "RunRef",
-    "StoredRow",
-    "active_searches",
-    "find_run",
-    "find_search",
-    "is_active",
-    "of_search",
-    "search_number",
-    "short_id",
-    "stored_array",
-    "stored_zones",
-]
-
 Reference: TypeAlias = int | str | Search
 """A search's number, a study's name for its latest search, or a run id, in full or short."""
 

@@ -12,8 +12,6 @@ from tracker.study.tables import FRAME, SkimSources, TableSource
 
 Source = TypeVar("Source", bound=TableSource)
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-OBSERVED = "observed"
-"""As the targets: the totals that the households themselves chose."""
 
 
 class Scenario(Settings):

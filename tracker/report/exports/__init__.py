@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tracker.errors import TrackerError
 from tracker.files import atomic_path
+from tracker.records.search import short_id
 from tracker.report.exports.activitysim import activitysim_files
 from tracker.report.exports.constants import constants_file
 from tracker.report.exports.inputs import identifier
@@ -12,7 +13,7 @@ from tracker.report.exports.latex import latex_files
 from tracker.report.exports.model import load_model
 from tracker.report.exports.urbansim import urbansim_files
 from tracker.store.database import Database
-from tracker.store.lookup import Reference, short_id
+from tracker.store.lookup import Reference
 
 TARGETS = {
     "urbansim": (".yaml", urbansim_files),

@@ -7,10 +7,11 @@ from typing import Any
 
 from tracker.errors import StoreError
 from tracker.records.prediction import ZoneConstant
+from tracker.records.search import short_id
 from tracker.records.selection import CONFIRMATION_DRAW, Fit
 from tracker.store.database import Database
 from tracker.store.fits import stored_candidates, stored_evaluation
-from tracker.store.lookup import Reference, find_search, short_id
+from tracker.store.lookup import Reference, find_search
 from tracker.store.queries.models import find_model
 from tracker.store.queries.predictions import applied_run, stored_constants
 

@@ -14,14 +14,13 @@ from tracker.data.labels import describe_unknown, positions
 from tracker.data.problems import Problems
 from tracker.errors import DataError, StoreError, TrackerError
 from tracker.records.prediction import PredictionRun, ZoneTotals
-from tracker.records.search import Zones, new_run_id
+from tracker.records.search import Zones, new_run_id, short_id
 from tracker.runner.prediction import calibrating
 from tracker.runner.prediction.placing import Placing, beside_base
 from tracker.runner.prediction.source import Outcome, Source, told, warn
 from tracker.runner.steering import bench_of, standards_of
 from tracker.selection.objectives import predict
 from tracker.store.fits import stored_candidates, stored_evaluation
-from tracker.store.lookup import short_id
 from tracker.store.queries.models import find_model
 from tracker.store.queries.predictions import moved, predicted_zones, stored_constants
 from tracker.study.scenario import MATRIX_OPTIONS, Scenario, read_like

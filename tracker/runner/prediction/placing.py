@@ -46,8 +46,7 @@ class Placing:
 
     @property
     def weights(self) -> Floats:
-        given = self.choices.weights
-        return np.ones(self.choices.n_cases) if given is None else given
+        return self.choices.case_weights
 
     @cached_property
     def zones(self) -> Zones:

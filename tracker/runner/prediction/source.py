@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from numpy.lib.npyio import NpzFile
-from sqlalchemy import Row
 
 from tracker.data.formats.files import locate
 from tracker.data.problems import Problems
@@ -19,7 +18,7 @@ from tracker.records.od import CHAIN_FILE
 from tracker.records.prediction import PredictionRun
 from tracker.store.artifacts import FORESTS, artifact_folder
 from tracker.store.database import Database
-from tracker.store.lookup import Reference, find_search
+from tracker.store.lookup import Reference, StoredRow, find_search
 from tracker.store.queries.predictions import applied_run
 from tracker.study.base_study import Study
 from tracker.study.load import load_study
@@ -56,7 +55,7 @@ class Source:
     ) -> None:
         self.db, self._folder, self._tables = db, folder, tables
         self.named = find_search(db, ref)
-        self.parent: Row[Any] | None = self.named if self.named.kind == "prediction" else None
+        self.parent: StoredRow | None = self.named if self.named.kind == "prediction" else None
         self.model = applied_run(db, ref)
         self.search = find_search(db, self.model)
         self.facts: dict[str, Any] = json.loads(self.search.facts)

@@ -10,11 +10,12 @@ import pandas as pd
 from sqlalchemy import Row
 
 from tracker.errors import StoreError
+from tracker.records.search import short_id
 from tracker.records.selection import CONFIRMATION_DRAW, names_in
 from tracker.selection.nesting import Estimates, Verdict, nested_test
 from tracker.store.database import Database
 from tracker.store.fits import stored_evaluation
-from tracker.store.lookup import Reference, find_run, find_search, short_id
+from tracker.store.lookup import Reference, find_run, find_search
 from tracker.store.queries import models
 from tracker.store.queries.optima import joined, version_marks
 from tracker.store.queries.predictions import prediction_figures, zones_side_by_side

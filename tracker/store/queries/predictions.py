@@ -8,8 +8,9 @@ from sqlalchemy import Row, Table, select
 
 from tracker.errors import StoreError
 from tracker.records.prediction import ZoneConstant
+from tracker.records.search import short_id
 from tracker.store.database import Database
-from tracker.store.lookup import Reference, find_run, find_search, short_id
+from tracker.store.lookup import Reference, find_run, find_search
 from tracker.store.schema import predictions as tables
 
 
