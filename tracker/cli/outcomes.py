@@ -72,6 +72,7 @@ def presence(
         raise typer.BadParameter("Give --terms or --stand-ins, not both.")
     refs = searches or []
     with reading(store) as db:
+        draw(db, "presence", refs, plot)
         if terms:
             print_table(queries.presence_by_term(db, refs), format, queries.TERMS[1:-1])
         elif stand_ins:
@@ -84,7 +85,6 @@ def presence(
                 print_presence(pooled, find_stand_ins(db, refs))
             if pooled.empty:
                 remark(NO_OPTIMA)
-        draw(db, "presence", refs, plot)
 
 
 def with_mix_text(frame: pd.DataFrame) -> pd.DataFrame:
@@ -136,6 +136,7 @@ def optima(
 
     refs = searches or []
     with reading(store) as db:
+        draw(db, "optima", refs, plot)
         found = queries.optima_by_start(db, refs) if by_start else queries.optima(db, refs)
         if format != Format.table:
             print_table(found, format)
@@ -154,7 +155,6 @@ def optima(
             footnote(hint, *[OPTIMISM] * bool(found["aic"].notna().any()))
         if not by_start and found["group"].nunique() > 1:
             footnote(APART)
-        draw(db, "optima", refs, plot)
 
 
 def print_moves(moves: pd.DataFrame, every_move: bool) -> None:
@@ -184,6 +184,7 @@ def trace(
     from tracker.store.queries import trace as queries
 
     with reading(store) as db:
+        draw(db, "trace", [search], plot, start=start, draw=draw_number)
         if format != Format.table and sizes:
             print_table(queries.fit_by_size(db, search, draw_number), format)
         elif format != Format.table:
@@ -199,7 +200,6 @@ def trace(
                 print_table(with_short_ids(front), format, queries.SIZED[:-1])
             if not (every_move or sizes):
                 footnote("These are the accepted moves. --all lists every move that was tested.")
-        draw(db, "trace", [search], plot, start=start, draw=draw_number)
 
 
 COMMANDS = {"presence": presence, "optima": optima, "trace": trace}

@@ -38,6 +38,7 @@ def reading(store: str | None) -> Database:
 
 
 def draw(db: Database, name: str, refs: Sequence[str], plot: Path | None, **options: Any) -> None:
+    """Call it before printing, since a reader such as `head` may end the process."""
     if plot is not None:
         from tracker.report.pictures import save_picture
 
@@ -153,6 +154,7 @@ def compare(
     from tracker.store.queries.models import OPTIMISM
 
     with reading(store) as db:
+        draw(db, "compare", ids, plot)
         subjects = read_subjects(db, ids)
         sections = compare_subjects(db, subjects)
         if format == Format.table and section is None:
@@ -162,7 +164,6 @@ def compare(
             footnote(APART)
         if any(subject.is_selected for subject in subjects):
             footnote(OPTIMISM)
-        draw(db, "compare", ids, plot)
 
 
 def readable(sections: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
