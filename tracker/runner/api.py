@@ -9,12 +9,11 @@ import pandas as pd
 from tracker.errors import DataError, StoreError, StudyError
 from tracker.records.search import Search
 from tracker.records.selection import Coefficient, Selection
-from tracker.report.attach import attach_report
 from tracker.runner.progress import progress_bar
 from tracker.runner.session import Session
 from tracker.runner.workers import core_count
 from tracker.selection.rules import require_candidates
-from tracker.store.artifacts import artifact_root, run_folder
+from tracker.store.artifacts import artifact_folder
 from tracker.store.database import Database
 from tracker.store.fits import stored_evaluation
 from tracker.store.lookup import find_run, find_search
@@ -54,12 +53,14 @@ def run(
     `study` is a TOML file, or a dict of the same shape with DataFrames in place of paths.
     `overrides` are settings such as "search.starts=20".
     """
+    from tracker.report.attach import attach_report  # `fit` needs none of its imports
+
     core_count(jobs)  # refuses a wrong count now, before it could fail a logged search
     loaded = load_study(study, overrides)
     with progress_bar(shown=progress) as listener:
         search = run_study(loaded, Session(store, jobs, scheduler, fresh, note, listener))
     with Database.open(store, write=False) as database:
-        folder = run_folder(artifact_root(database, search.search_id), search.run_id)
+        folder = artifact_folder(database, search.search_id, search.run_id)
         attach_report(database, search.search_id, folder)
     return search
 
