@@ -11,8 +11,8 @@ from xxhash import xxh3_128_digest
 
 from tracker.arrays import Floats, Ints
 from tracker.data.design import Choices, PairBasis, ZoneBasis
+from tracker.grouping import combine, group
 from tracker.selection import kernels
-from tracker.selection.grouping import combine, group
 from tracker.selection.likelihood import Likelihood, Surface, Tally
 
 _TABLE_BYTES = 500_000_000

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from tracker.arrays import Floats, Ints
 from tracker.data.survey import FeatureKind
 from tracker.errors import DataError
+from tracker.grouping import combine
 
 Codes: TypeAlias = NDArray[np.uint16]
 
@@ -60,12 +61,8 @@ def encode(columns: Sequence[Column], features: Floats) -> Codes:
 
 def distinct_rows(columns: Iterable[NDArray[Any]]) -> tuple[Ints, Ints]:
     """A row for each distinct one in sorted order, and every row's position among those."""
-    key: Any = np.int64(0)
-    for column in columns:
-        levels = int(column.max(initial=0)) + 1
-        if int(key.max(initial=0)) >= 2**62 // levels:
-            key = np.unique(key, return_inverse=True)[1]
-        key = key * levels + column.astype(np.int64)
+    attributes = [(column, int(column.max(initial=0)) + 1) for column in columns]
+    key, _ = combine(attributes, len(attributes[0][0]))
     _, first, position = np.unique(key, return_index=True, return_inverse=True)
     return first, position
 

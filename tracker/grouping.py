@@ -1,15 +1,17 @@
-"""Finds the households that agree on some attributes."""
+"""Finds the rows that agree on some attributes."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tracker.arrays import Ints
 
 _LARGEST_KEY = 2**62
 
 
-def combine(attributes: Iterable[tuple[Ints, int]], size: int) -> tuple[Ints, int]:
+def combine(attributes: Iterable[tuple[NDArray[Any], int]], size: int) -> tuple[Ints, int]:
     """One code for each combination of (codes, number of levels), and a bound on the codes.
 
     Codes sort as the combinations do, the first attribute counting most.
